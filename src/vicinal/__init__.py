@@ -1,0 +1,56 @@
+"""Graph convolutional networks that start from your tables and train fast.
+
+Names load on first use, so importing the package loads no heavy library.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from vicinal.errors import InputError, MissingExtraError, ModelFileError, NotFittedError, VicinalError
+
+if TYPE_CHECKING:
+    from vicinal import nn, ops
+    from vicinal.data import GraphData, read_graph, read_planetoid
+    from vicinal.graph import Graph, GraphBatch, SparseMatrix
+    from vicinal.tasks import NodeClassifier, NodeRegressor, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Graph",
+    "GraphBatch",
+    "GraphData",
+    "InputError",
+    "MissingExtraError",
+    "ModelFileError",
+    "NodeClassifier",
+    "NodeRegressor",
+    "NotFittedError",
+    "SparseMatrix",
+    "VicinalError",
+    "load",
+    "nn",
+    "ops",
+    "read_graph",
+    "read_planetoid",
+]
+
+_SUBPACKAGES = ("nn", "ops")
+_HOMES = {
+    "graph": ("Graph", "GraphBatch", "SparseMatrix"),
+    "data": ("GraphData", "read_graph", "read_planetoid"),
+    "tasks": ("NodeClassifier", "NodeRegressor", "load"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"vicinal.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"vicinal.{home}"), name)
+    raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

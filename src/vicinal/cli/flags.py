@@ -1,0 +1,98 @@
+"""Groups of flags that several commands share. Each flag is a keyword of the same name in Python."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any, TypeAlias
+
+import typer
+
+from vicinal.errors import InputError
+
+Group: TypeAlias = dict[str, tuple[Any, str, str]]  # name: type, placeholder, help
+
+READING: Group = {
+    "directed": (bool, "", "Whether messages flow only from source to target. Default: undirected."),
+    "id": (str, "COL", "The node table's ids. Default: 'id', else its first column."),
+    "edge_source": (str, "COL", "Default: source, from or src, else the first column."),
+    "edge_target": (str, "COL", "Default: target, to or dst, else the second column."),
+    "weight": (str, "COL", "The edges' weights. Default: a column named 'weight'."),
+    "merge": (str, "HOW", "How one pair's weights combine: auto, sum, mean, max or min."),
+    "unknown_nodes": (str, "WHAT", "For an edge to an id that the node table lacks: error, add or drop."),
+    "sep": (str, "CHAR", "The separator of text files: one character, 'tab' or 'space'."),
+    "header": (bool, "", "Whether text files start with a header."),
+    "decimal": (str, "CHAR", "The decimal mark: '.' or ','."),
+    "encoding": (str, "NAME", "The encoding of text files. Default: UTF-8."),
+    "date_format": (str, "FORMAT", "Such as %d/%m/%Y, for dates that can be read in two ways."),
+}
+COLUMNS: Group = {
+    "ignore": (list[str], "COL", "A column to leave out. Repeat the flag for several."),
+    "keep": (list[str], "COL", "A column to use although it looks like an identifier."),
+    "categorical": (list[str], "COL", "A column of numbers to treat as categories."),
+}
+TRAINING: Group = {
+    "model": (str, "NAME", "auto (the default), gcn, sage... A wrong name lists them all."),
+    "hidden": (int, "N", "The width of the hidden layers."),
+    "layers": (int, "N", "The number of graph layers."),
+    "dropout": (float, "RATE", "The dropout rate."),
+    "skip": (bool, "", "Whether layers have a skip connection."),
+    "norm": (str, "KIND", "Normalisation in each layer: layer, batch or none."),
+    "options": (list[str], "KEY=VALUE", "A keyword of the model's convolution, such as normalize=true."),
+    "learning_rate": (float, "RATE", "Adam's step size."),
+    "weight_decay": (float, "RATE", "The L2 penalty."),
+    "epochs": (int, "N", "The most epochs to train."),
+    "patience": (str, "N", "Epochs without improvement before stopping; 'none' runs them all."),
+    "metric": (str, "NAME", "What early stopping watches. Default: one that suits the target."),
+    "refit": (bool, "", "Once scored, train again on every label."),
+    "baselines": (bool, "", "Whether to score the trivial guess and a model without the graph. Default: yes."),
+    "seed": (int, "N", "The same seed gives the same model. Default: 0."),
+    "device": (str, "NAME", "cpu, cuda or auto (the default)."),
+    "verbose": (bool, "", "Whether to print what was inferred, and progress. Default: yes."),
+}
+
+
+def with_flags(**groups: Group) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these groups' flags. It receives each group as a dict of the flags that the user gave."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            for name, group in groups.items():
+                given = {flag: values.pop(flag) for flag in group}
+                values[name] = {flag: _parsed(flag, value) for flag, value in given.items() if value is not None}
+            command(**values)
+
+        own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name not in groups]
+        added = [
+            inspect.Parameter(
+                flag,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, typer.Option(metavar=placeholder or None, help=text)],
+            )
+            for group in groups.values()
+            for flag, (kind, placeholder, text) in group.items()
+        ]
+        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+        return run
+
+    return decorate
+
+
+def _parsed(flag: str, value: Any) -> Any:
+    if flag == "patience":
+        return None if value.lower() == "none" else _literal(value)
+    if flag == "options":
+        if not all("=" in item for item in value):
+            raise InputError(f"--options takes KEY=VALUE, not {value}")
+        return {key.replace("-", "_"): _literal(text) for key, text in (item.split("=", 1) for item in value)}
+    return value
+
+
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        return text

@@ -1,0 +1,115 @@
+"""Split a text file into cells."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from vicinal.data.grid import Grid
+from vicinal.data.rules import Rules
+from vicinal.data.table import MAX_COLUMNS
+from vicinal.errors import InputError
+
+MAX_CHARACTERS = 2**31
+_SEPARATORS = "\t;|,"  # on a tie the comma loses, as it may be a decimal mark
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_SAMPLE_LINES = 200
+_COMMENT = rb"(?:[#%](?:[ \t].*)?|##.*)"  # "#python" may well be an id
+
+
+def read_grid(path: Path, rules: Rules) -> Grid:
+    data = _without_comments(_read_text(path, rules.encoding).encode())
+    declared = re.match(rb'"?sep=(.)"?\n', data)  # Excel's way to name the separator
+    if declared:
+        data = data[declared.end() - 1 :]
+    sep = _SEPARATOR_NAMES.get(rules.sep or "", rules.sep) or (declared[1].decode() if declared else _separator(data))
+    if len(sep.encode()) != 1 or sep in '"\n':
+        raise InputError(f"--sep must be one character, 'tab' or 'space', not {sep!r}")
+    if sep == " ":
+        data = _single_spaced(data)
+    elif f'{sep} "'.encode() in data:
+        data = re.sub(rb'("[^"]*")| +(?=")', rb"\1", data)
+    widths, quoted, stray_row = _field_counts(data, sep)
+    if stray_row is not None:
+        raise InputError(
+            f'{path}, row {stray_row}: a quotation mark is unpaired, or inside a cell and not doubled ("")'
+        )
+    if widths.max() > MAX_COLUMNS:
+        raise InputError(f"{path}, row {widths.argmax() + 1}: {widths.max():,} cells; the limit is {MAX_COLUMNS:,}")
+    if widths.max() * len(widths) > 4 * widths.sum() + 10**7:  # padding every row would exhaust memory
+        raise InputError(f"{path}, row {widths.argmax() + 1}: {widths.max():,} cells, far more than the other rows")
+    names = sep.join(map(str, range(widths.max()))).encode()  # a full first line, so that titles can be short
+    cells = pl.read_csv(names + b"\n" + data, separator=sep, quote_char='"' if quoted else None, infer_schema=False)
+    return Grid(cells, widths, sep)
+
+
+def _read_text(path: Path, encoding: str | None) -> str:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=encoding or "utf-8") as file:
+            text = file.read(MAX_CHARACTERS).removeprefix("\ufeff")
+            too_long = file.read(1)
+    except LookupError as error:
+        raise InputError(f"--encoding: {error}") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding, such as cp1252 or utf-16"
+        ) from error
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"{path} is damaged or cut short: {error}") from error
+    if too_long:
+        raise InputError(f"{path} holds more than {MAX_CHARACTERS:,} characters; save it as Parquet")
+    if "\0" in text:
+        raise InputError(f"{path} holds zero bytes: it is not a text table, or it needs --encoding utf-16")
+    return text.rstrip("\n\x1a") + "\n"
+
+
+def _without_comments(data: bytes) -> bytes:
+    """Blank the comment lines. Once there are quotes a later line may lie inside a cell, and is left alone."""
+    if not data.startswith((b"#", b"%")) and b"\n#" not in data and b"\n%" not in data:
+        return data
+    leading = re.match(rb"(?:%b?\n)*+" % _COMMENT, data)
+    rest = data[leading.end() :] if leading else data
+    blanks = b"\n" * data.count(b"\n", 0, len(data) - len(rest))
+    return blanks + (rest if b'"' in rest else re.sub(rb"(?m)^%b$" % _COMMENT, b"", rest))
+
+
+def _single_spaced(data: bytes) -> bytes:
+    if not any(gap in data for gap in (b"\t", b"  ", b" \n", b"\n ")) and not data.startswith(b" "):
+        return data
+    return re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", data))
+
+
+def _separator(data: bytes) -> str:
+    """The one that cuts the most of the first lines into equally many cells."""
+    head = re.match(rb"(?:\s*+[^\n]++\n){0,%d}" % _SAMPLE_LINES, data)
+    sample = re.sub(rb"(?m)^\s*\n", b"", head[0] if head else b"") or b"\n"
+
+    def agreement(widths: np.ndarray) -> float:
+        return np.bincount(widths, minlength=3)[2:].max() / len(widths)
+
+    agreements = {sep: agreement(_field_counts(sample, sep)[0]) for sep in _SEPARATORS}
+    best = max(agreements, key=lambda sep: agreements[sep])
+    words = _field_counts(_single_spaced(sample), " ")[0]
+    is_spaced = agreements[best] < 0.5 and words[0] > 1 and agreement(words) > max(agreements[best], 0.5)
+    return " " if is_spaced else best if agreements[best] else ","
+
+
+def _field_counts(data: bytes, sep: str) -> tuple[np.ndarray, bool, int | None]:
+    """The cells in each row; whether any is quoted; and the first row whose quotation marks make no sense."""
+    characters = np.frombuffer(data, np.uint8)
+    ends, marks, quotes = (np.flatnonzero(characters == ord(character)) for character in ("\n", sep, '"'))
+    borders = list(f"\n{sep}".encode())
+    quoted, stray_row = bool(np.isin(characters[quotes - 1], borders).any()), None
+    if quoted:
+        ends, marks = (at[np.searchsorted(quotes, at) % 2 == 0] for at in (ends, marks))
+        outside = characters[quotes + np.resize([-1, 1], len(quotes))]  # before an opening one, after a closing one
+        stray = ~np.isin(outside, [*borders, ord('"')])
+        stray[-1] |= len(quotes) % 2 == 1
+        if stray.any():
+            stray_row = int(np.searchsorted(ends, quotes[stray.argmax()])) + 1
+            ends = np.append(ends, len(data))
+    return np.diff(np.searchsorted(marks, ends), prepend=0) + 1, quoted, stray_row

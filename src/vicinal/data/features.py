@@ -1,0 +1,65 @@
+"""Everything that a model learns about turning a ``GraphData`` into node features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from vicinal import ops
+from vicinal.data.columns import ColumnEncoder, joined
+from vicinal.data.graph_data import GraphData
+from vicinal.data.numbers import Matrix, NumberEncoder
+from vicinal.data.structure import Communities, structural_features
+from vicinal.errors import InputError
+from vicinal.graph import SparseMatrix
+from vicinal.storage import storable
+
+
+@storable("features")
+@dataclass(frozen=True)
+class FeatureEncoder:
+    columns: ColumnEncoder
+    array: NumberEncoder | None = None  # for features given as a matrix
+    array_width: int = 0
+    structure: NumberEncoder | None = None
+    communities: Communities | None = None
+
+    @staticmethod
+    def fit(data: GraphData, reserved: list[str]) -> tuple[FeatureEncoder, list[str]]:
+        """From every column but the ``reserved`` and the ignored ones; with lines that say what was found."""
+        table = data.node_table
+        excluded = {table.find(name) for name in [*reserved, *(data.rules.ignore or [])]}
+        columns, notes = ColumnEncoder.fit(table, [name for name in table.columns if name not in excluded], data.rules)
+        if data.features is None:
+            return FeatureEncoder(columns), notes
+        array = NumberEncoder.fit(data.features)
+        notes.append(f"feature matrix: {len(array.dense):,} dense columns and {len(array.block):,} sparse ones")
+        return FeatureEncoder(columns, array, data.features.shape[1]), notes
+
+    @property
+    def has_own_features(self) -> bool:
+        columns = self.columns
+        return bool(columns.numeric or columns.dates or columns.vocabularies or (self.array and len(self.array.used)))
+
+    def with_structure(self, data: GraphData) -> FeatureEncoder:
+        return replace(self, structure=NumberEncoder.fit(structural_features(data.graph)))
+
+    def with_communities(self, data: GraphData, seed: int) -> FeatureEncoder:
+        return replace(self, communities=Communities.fit(data.graph, data.ids, seed))
+
+    def encode(self, data: GraphData, row_norm: str, device: torch.device) -> ops.Features:
+        parts: list[Matrix] = self.columns.encode(data.node_table, data.rules, row_norm)
+        if self.array is not None:
+            if data.features is None or data.features.shape[1] != self.array_width:
+                found = "none" if data.features is None else f"{data.features.shape[1]:,}"
+                raise InputError(f"the model needs a feature matrix of {self.array_width:,} columns; this has {found}")
+            parts += self.array.encode(data.features, row_norm)
+        if self.structure is not None:
+            parts += self.structure.encode(structural_features(data.graph), row_norm)
+            parts.append(np.ones((data.graph.n_nodes, 1), np.float32))  # in a regular graph nothing else is left
+        if self.communities is not None:
+            parts.append(self.communities.encode(data.graph, data.ids))
+        matrix = joined(parts, data.graph.n_nodes)
+        return torch.from_numpy(matrix).to(device) if isinstance(matrix, np.ndarray) else SparseMatrix.of(matrix)

@@ -1,0 +1,253 @@
+"""A graph together with its nodes' ids and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+import torch
+
+from vicinal.data.linking import Linked, edge_header, link, node_header
+from vicinal.data.rules import Rules
+from vicinal.data.sources import open_table, to_frame, to_series
+from vicinal.data.table import Table
+from vicinal.errors import InputError, check_choice, suggestion
+from vicinal.graph import Graph
+from vicinal.graph.arrays import as_array, checked_csr
+
+
+class GraphData:
+    """What the node estimators take: a graph, with an id and columns for each node.
+
+    ``read_graph`` makes one from tables. From arrays, give a ``Graph`` and optionally:
+
+    - ``features``: a dense or sparse matrix with a row for each node;
+    - ``nodes``: a data frame or a mapping of further columns, such as the target, in the same order;
+    - ``ids``: the nodes' ids, by default the ``id`` column of ``nodes`` or else 0, 1, 2...
+    """
+
+    def __init__(self, graph: Graph, features: Any = None, *, nodes: Any = None, ids: Any = None) -> None:
+        if not isinstance(graph, Graph) or graph.n_nodes != graph.n_targets:
+            raise InputError(f"GraphData needs a square Graph, not {graph!r}")
+        table = Table("the node table", pl.DataFrame() if nodes is None else to_frame(nodes))
+        if ids is None and (name := table.find("id")):
+            ids, table = table.columns[name], replace(table, frame=table.frame.drop(name))
+        ids = to_series("id", np.arange(graph.n_nodes) if ids is None else ids)
+        self.features = None if features is None else _feature_matrix(features)
+        for name, part in (
+            ("features", self.features),
+            ("nodes", table.frame if table.columns else None),
+            ("ids", ids),
+        ):
+            if part is not None and part.shape[0] != graph.n_nodes:
+                raise InputError(f"{name} has {part.shape[0]:,} rows, but the graph has {graph.n_nodes:,} nodes")
+        if ids.has_nulls() or ids.is_duplicated().any():
+            raise InputError(f"id {ids.filter(ids.is_null() | ids.is_duplicated())[0]!r} is missing or repeated")
+        self._linked = Linked(graph, ids, table, None, np.empty((2, 0), int), Rules(directed=graph.directed), [])
+        self._origin: tuple[Table, Table | None, Rules] | None = None
+
+    @classmethod
+    def _from_tables(cls, edges: Table, nodes: Table | None, stated: Rules, remembered: Rules | None) -> GraphData:
+        data = cls.__new__(cls)
+        data.features, data._origin = None, (edges, nodes, stated)
+        data._linked = link(edges, nodes, stated.over(_applicable(remembered, edges, nodes)) if remembered else stated)
+        return data
+
+    @property
+    def graph(self) -> Graph:
+        return self._linked.graph
+
+    @property
+    def ids(self) -> pl.Series:
+        """The id of each node of the graph."""
+        return self._linked.ids
+
+    @property
+    def nodes(self) -> pl.DataFrame:
+        """The ids and the other columns. Cells from a text file are still text."""
+        return pl.DataFrame([self.ids, *(column for column in self.node_table.frame if column.name != "id")])
+
+    @property
+    def node_table(self) -> Table:
+        return self._linked.nodes
+
+    @property
+    def edge_table(self) -> Table | None:
+        """The edge rows' other columns."""
+        return self._linked.edges
+
+    @property
+    def edge_columns(self) -> list[str]:
+        table = self.edge_table
+        ignored = [table.find(name) for name in self.rules.ignore or []] if table else []
+        return [name for name in table.columns if name not in ignored] if table else []
+
+    @property
+    def row_edges(self) -> np.ndarray:
+        """The edge that each row of the edge table belongs to; -1 if that edge weighs 0."""
+        return self.graph.edge_ids(*self._linked.ends).numpy()
+
+    @property
+    def rules(self) -> Rules:
+        """How the tables were read, inferred choices included."""
+        return self._linked.rules
+
+    def habits(self) -> Rules:
+        """What a model should remember of these rules. Dropping or adding nodes is decided anew each time."""
+        return replace(self.rules, unknown_nodes=None, keep=None, categorical=None, date_format=None)
+
+    def read_as(self, habits: Rules) -> GraphData:
+        """The same tables, read as a model's training tables were."""
+        data = self
+        if self._origin is not None:
+            edges, nodes, stated = self._origin
+            if stated.over(_applicable(habits, edges, nodes)).over(self.rules).linking() != self.rules.linking():
+                data = GraphData._from_tables(edges, nodes, stated, habits)
+        if data.graph.directed != bool(habits.directed) and (data.graph.directed or self._origin is not None):
+            kinds = ("an undirected", "a directed")
+            raise InputError(
+                f"the model was trained on {kinds[bool(habits.directed)]} graph, but this is "
+                f"{kinds[data.graph.directed]} one"
+            )
+        return data
+
+    def blame_negative_weight(self) -> InputError:
+        """An error that names an edge of negative weight by the user's ids and row."""
+        weight = self.graph.weight.numpy()
+        rows = np.flatnonzero(np.append(weight, 0)[self.row_edges] < 0)
+        ends = self._linked.ends[:, rows[0]] if len(rows) else [end[weight.argmin()] for end in self.graph.edges()]
+        source, target = map(int, ends)
+        problem = (
+            f"the edge {self.ids[source]} -> {self.ids[target]} has a negative weight, but this model normalises by "
+            "degree, which needs weights of 0 or more"
+        )
+        if self.edge_table is None or not len(rows):
+            return InputError(problem)
+        return self.edge_table.error(int(rows[0]), f"{problem}. To do without, pass --ignore", self.rules.weight)
+
+    def summary(self) -> list[str]:
+        """What was read, and each choice that was inferred."""
+        graph, rules = self.graph, self.rules
+        n_edges = count_edges(graph)
+        line = f"{graph.n_nodes:,} nodes, {n_edges:,} {'directed' if graph.directed else 'undirected'} edges"
+        if self._origin is None:
+            return [line]
+        n_rows = self._linked.ends.shape[1]
+        parts = [
+            line + (f" merged from {n_rows:,} rows" if n_rows != n_edges else ""),
+            *([f"ids from {rules.id!r}"] if self._origin[1] is not None else []),
+            f"ends from {rules.edge_source!r} and {rules.edge_target!r}",
+            *([f"weights from {rules.weight!r}"] if rules.weight else []),
+        ]
+        return ["; ".join(parts), *self._linked.notes]
+
+    def __repr__(self) -> str:
+        return f"GraphData({self.summary()[0]}; {len(self.node_table.columns)} node columns)"
+
+
+def count_edges(graph: Graph) -> int:
+    """As users count them: an undirected edge once."""
+    source, target = graph.edges()
+    return graph.n_edges if graph.directed else int((source <= target).sum())
+
+
+def _feature_matrix(features: Any) -> np.ndarray | sp.csr_array:
+    if sp.issparse(features) or getattr(features, "layout", torch.strided) != torch.strided:
+        return checked_csr(features)
+    matrix = as_array(features)
+    if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "biuf":
+        raise InputError(f"features must be a matrix of numbers, not {matrix.dtype} of shape {matrix.shape}")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def _applicable(habits: Rules, edges: Table, nodes: Table | None) -> Rules:
+    """Remembered id and end columns are a preference: tables that lack them are read afresh."""
+    has_ends = edges.find(habits.edge_source) and edges.find(habits.edge_target)
+    return replace(
+        habits,
+        id=None if nodes is None else nodes.find(habits.id),
+        edge_source=edges.find(habits.edge_source) if has_ends else None,
+        edge_target=edges.find(habits.edge_target) if has_ends else None,
+    )
+
+
+def read_tables(edges: Any, nodes: Any, stated: Rules, remembered: Rules | None = None) -> GraphData:
+    """``read_graph``, with a model's remembered rules filling in for those not stated."""
+    rules = stated.over(remembered) if remembered else stated
+    check_choice("--decimal", rules.decimal or ".", ".,")
+    node_table = None if nodes is None else open_table(nodes, "node", rules, node_header)
+    edge_table = open_table(edges, "edge", rules, lambda row, below: edge_header(row, below, node_table))
+    tables = [table for table in (node_table, edge_table) if table is not None]
+    for option in ("ignore", "keep", "categorical"):
+        for name in getattr(stated, option) or []:
+            if not any(table.find(name) for table in tables):
+                hint = suggestion(name, (column for table in tables for column in table.columns))
+                raise InputError(f"--{option}: no table has a column {name!r}.{hint}")
+    return GraphData._from_tables(edge_table, node_table, stated, remembered)
+
+
+def read_graph(
+    edges: Any,
+    nodes: Any = None,
+    *,
+    directed: bool | None = None,
+    id: str | None = None,
+    edge_source: str | None = None,
+    edge_target: str | None = None,
+    weight: str | None = None,
+    merge: str | None = None,
+    unknown_nodes: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    sep: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+) -> GraphData:
+    """Read a graph from an edge table and, optionally, a node table.
+
+    Each is a path (delimited text, also gzipped; Parquet; JSON Lines; a workbook), a Polars or pandas frame, or a
+    mapping of columns. What is left as ``None`` is inferred, or at prediction taken from the model.
+
+    Args:
+        directed: Whether messages flow only from source to target. Undirected unless stated.
+        id: The node table's id column; else ``id``, else its first.
+        edge_source, edge_target: The ends; else source/target, from/to or src/dst, else the first two columns.
+        weight: The edges' weights; else a column named ``weight``.
+        merge: How the weights of one pair's rows combine: ``"auto"``, ``"sum"``, ``"mean"``, ``"max"``, ``"min"``.
+        unknown_nodes: For an edge to an id that the node table lacks: ``"error"``, ``"add"`` or ``"drop"``.
+        ignore: Columns to leave out.
+        keep: Columns to use although they look like identifiers.
+        categorical: Columns to treat as categories although they hold numbers.
+        sep, header, decimal, encoding: A text file's separator, whether it has a header, its decimal mark and
+            its encoding (UTF-8 unless stated).
+        date_format: A ``strftime`` format, for dates that can be read in two ways.
+    """
+    rules = Rules(
+        directed=directed,
+        id=id,
+        edge_source=edge_source,
+        edge_target=edge_target,
+        weight=weight,
+        merge=merge,
+        unknown_nodes=unknown_nodes,
+        ignore=names(ignore),
+        keep=names(keep),
+        categorical=names(categorical),
+        sep=sep,
+        header=header,
+        decimal=decimal,
+        encoding=encoding,
+        date_format=date_format,
+    )
+    return read_tables(edges, nodes, rules)
+
+
+def names(given: str | Sequence[str] | None) -> list[str] | None:
+    return None if given is None else [given] if isinstance(given, str) else list(given)

@@ -1,0 +1,38 @@
+"""The user's instructions for reading tables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+
+from vicinal.storage import storable
+
+
+@storable("rules")
+@dataclass(frozen=True)
+class Rules:
+    """The keywords of ``read_graph``, which documents them. ``None`` leaves a choice to inference."""
+
+    directed: bool | None = None
+    id: str | None = None
+    edge_source: str | None = None
+    edge_target: str | None = None
+    weight: str | None = None
+    merge: str | None = None
+    unknown_nodes: str | None = None
+    ignore: list[str] | None = None
+    keep: list[str] | None = None
+    categorical: list[str] | None = None
+    sep: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    date_format: str | None = None
+
+    def over(self, fallback: Rules) -> Rules:
+        """These rules, with what they leave open taken from others."""
+        stated = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(fallback, **{name: value for name, value in stated.items() if value is not None})
+
+    def linking(self) -> tuple[object, ...]:
+        """The rules that decide which graph two tables make."""
+        return self.directed, self.id, self.edge_source, self.edge_target, self.weight, self.merge

@@ -1,0 +1,59 @@
+"""A table that knows where it came from, so that an error can name the file, the row and the column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from vicinal.errors import InputError, listing, suggestion
+
+MAX_COLUMNS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    frame: pl.DataFrame
+    row_numbers: np.ndarray | None = None  # in the file, as a spreadsheet counts; None counts a frame's rows from 0
+    decimal: str | None = "."  # None: the file does not show which mark it uses
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def columns(self) -> dict[str, pl.Series]:
+        return {column.name: column for column in self.frame}
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str]:
+        return {folded(name): name for name in reversed(self.columns)}
+
+    def find(self, *names: str | None) -> str | None:
+        """The first of these that is a column here, whatever its letter case and spacing."""
+        found = (name if name in self.columns else self._by_folded_name.get(folded(name)) for name in names if name)
+        return next(filter(None, found), None)
+
+    def column(self, name: str, role: str = "") -> pl.Series:
+        found = self.find(name)
+        if found is None:
+            hint = suggestion(name, self.columns) or f" It has {listing(self.columns) or 'none'}."
+            raise InputError(f"{self.name} has no column {name!r}{role}.{hint}")
+        return self.columns[found]
+
+    def row(self, index: int) -> str:
+        if self.row_numbers is None:
+            return f"row {index}"
+        return f"row {self.row_numbers[index]}" if index < len(self.row_numbers) else "an added row"
+
+    def error(self, index: int, problem: str, column: str | None = None) -> InputError:
+        return InputError(f"{self.name}, {self.row(index)}{f', column {column!r}' if column else ''}: {problem}")
+
+
+def folded(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+def first(mask: pl.Series) -> int | None:
+    """Where a mask is first true."""
+    return mask.arg_true()[0] if mask.any() else None

@@ -1,0 +1,95 @@
+"""A sparse matrix: a graph's adjacency, or node features that are mostly zero."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from vicinal.errors import InputError
+from vicinal.graph.arrays import as_indices, checked_csr
+from vicinal.graph.memo import Immutable, memoised, untraced
+from vicinal.graph.pattern import Pattern
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SparseMatrix(Immutable):
+    """An immutable sparse matrix that remembers its transpose.
+
+    Give one to a layer in place of a dense feature tensor, and the zeros cost nothing, in dropout too.
+    Build it with :meth:`of`.
+    """
+
+    pattern: Pattern
+    values: Tensor | None = None  # None stands for all ones
+    symmetric: bool = False
+
+    @staticmethod
+    @untraced
+    def of(matrix: Any) -> SparseMatrix:
+        """Copy a SciPy matrix, a NumPy array or a tensor, dense or sparse."""
+        if isinstance(matrix, Tensor) and matrix.requires_grad:
+            raise InputError("sparse features cannot take gradients; pass them as a dense tensor")
+        csr = checked_csr(matrix)
+        values = torch.from_numpy(csr.data.astype(np.float64 if csr.dtype == np.float64 else np.float32, copy=False))
+        return SparseMatrix(Pattern.of(csr.indptr, csr.indices, csr.shape[1]), values)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.n_rows, self.pattern.n_columns
+
+    @property
+    def requires_grad(self) -> bool:
+        return self.values is not None and self.values.requires_grad
+
+    @property
+    def T(self) -> SparseMatrix:
+        return self if self.symmetric else self._transposed()
+
+    @memoised
+    def _transposed(self) -> SparseMatrix:
+        return self._rearranged(*self.pattern.transposed())
+
+    def select(self, rows: np.ndarray, columns: np.ndarray | None = None) -> SparseMatrix:
+        return self._rearranged(*self.pattern.select(rows, columns))
+
+    def __getitem__(self, rows: Any) -> SparseMatrix:
+        """Some rows, by a slice, their numbers or a mask."""
+        n_rows = self.shape[0]
+        return self.select(np.arange(n_rows)[rows] if isinstance(rows, slice) else as_indices(rows, n_rows, "row"))
+
+    def _rearranged(self, pattern: Pattern, origins: Tensor) -> SparseMatrix:
+        if self.values is None:
+            return SparseMatrix(pattern)
+        return SparseMatrix(pattern, self.values.index_select(0, origins.to(self.values.device)))
+
+    def dense_values(self) -> Tensor:
+        """The entries, with implicit ones written out."""
+        return torch.ones(self.pattern.n_entries, dtype=torch.float64) if self.values is None else self.values
+
+    def values_like(self, x: Tensor) -> Tensor | None:
+        """The entries on the device and in the type of ``x``."""
+        if self.values is None or (self.values.dtype == x.dtype and self.values.device == x.device):
+            return self.values
+        return self._converted(x.device, x.dtype)
+
+    @memoised
+    def _converted(self, device: torch.device, dtype: torch.dtype) -> Tensor:
+        return self.dense_values().to(dtype).to(device)
+
+    @memoised
+    def divided_by_row_length(self) -> SparseMatrix:
+        """The matrix whose product takes a mean over each row's entries."""
+        values = self.dense_values()
+        pattern = self.pattern.to(values.device)
+        return SparseMatrix(self.pattern, values / pattern.indptr.diff()[pattern.rows()])
+
+    def to_scipy(self) -> sp.csr_array:
+        return self.pattern.to_scipy(self.dense_values().detach().cpu().numpy()).copy()
+
+    def __repr__(self) -> str:
+        return f"SparseMatrix(shape={self.shape}, n_entries={self.pattern.n_entries})"

@@ -1,0 +1,116 @@
+"""Where a sparse matrix has entries."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from vicinal.errors import InputError
+from vicinal.graph.memo import Immutable, memoised
+
+MAX_SIZE = 2**31 - 1  # rows, columns and entries are numbered in int32
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern(Immutable):
+    """Compressed sparse rows: row ``i`` has entries in columns ``indices[indptr[i]:indptr[i + 1]]``.
+
+    Internal. The kernels trust these arrays, so they are built from checked input and never handed to users.
+    A row names no column twice; its columns need not be sorted.
+    """
+
+    indptr: Tensor  # int64
+    indices: Tensor  # int32
+    n_columns: int
+
+    @staticmethod
+    def of(indptr: np.ndarray, indices: np.ndarray, n_columns: int) -> Pattern:
+        """Take ownership of two valid arrays."""
+        check_size(len(indptr) - 1, n_columns, len(indices))
+        return Pattern(
+            torch.from_numpy(indptr.astype(np.int64, copy=False)),
+            torch.from_numpy(indices.astype(np.int32, copy=False)),
+            int(n_columns),
+        )
+
+    @staticmethod
+    def from_sorted(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> Pattern:
+        """From distinct entries in order of row."""
+        return Pattern.of(offsets(np.bincount(rows, minlength=shape[0])), columns, shape[1])
+
+    @property
+    def n_rows(self) -> int:
+        return self.indptr.shape[0] - 1
+
+    @property
+    def n_entries(self) -> int:
+        return self.indices.shape[0]
+
+    def rows(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.indptr.diff(), output_size=self.n_entries)
+
+    def to(self, device: torch.device) -> Pattern:
+        return self if device == self.indptr.device else self._copy_on(device)
+
+    @memoised
+    def _copy_on(self, device: torch.device) -> Pattern:
+        return Pattern(self.indptr.to(device), self.indices.to(device), self.n_columns)
+
+    @memoised
+    def transposed(self) -> tuple[Pattern, Tensor]:
+        """The transpose, and for each of its entries the number of the same entry here."""
+        return _with_origins(self._numbered().tocsc(), self.n_rows)
+
+    def select(self, rows: np.ndarray, columns: np.ndarray | None = None) -> tuple[Pattern, Tensor]:
+        """Some rows, and some columns in the order given; with the number that each kept entry had."""
+        part = self._numbered()[rows]
+        if columns is not None:
+            part = part[:, columns]
+            part.sort_indices()
+        return _with_origins(part, part.shape[1])
+
+    @memoised
+    def with_diagonal(self) -> tuple[Pattern, Tensor, Tensor]:
+        """The pattern with every (i, i); where the old entries went, and where the diagonal is."""
+        rows, columns = self.rows().numpy(), self.indices.numpy()
+        diagonal = np.arange(self.n_rows)
+        absent = np.ones(self.n_rows, bool)
+        absent[rows[rows == columns]] = False
+        # Each diagonal entry follows the row's smaller columns, which keeps sorted rows sorted.
+        indptr = offsets(self.indptr.diff().numpy() + absent)
+        diagonal_at = indptr[:-1] + np.bincount(rows[columns < rows], minlength=self.n_rows)
+        is_old = np.ones(indptr[-1], bool)
+        is_old[diagonal_at[absent]] = False
+        old_at = np.flatnonzero(is_old)
+        diagonal_at[~absent] = old_at[rows == columns]
+        indices = np.empty(indptr[-1], np.int32)
+        indices[old_at], indices[diagonal_at] = columns, diagonal
+        pattern = Pattern.of(indptr, indices, self.n_columns)
+        return pattern, torch.from_numpy(old_at.astype(np.int32)), torch.from_numpy(diagonal_at)
+
+    def to_scipy(self, values: np.ndarray) -> sp.csr_array:
+        """A SciPy matrix that shares this pattern's memory."""
+        indptr = self.indptr.numpy().astype(np.int32)
+        return sp.csr_array((values, self.indices.numpy(), indptr), shape=(self.n_rows, self.n_columns))
+
+    def _numbered(self) -> sp.csr_array:
+        return self.to_scipy(np.arange(self.n_entries, dtype=np.int32))
+
+
+def _with_origins(numbered: sp.sparray, n_columns: int) -> tuple[Pattern, Tensor]:
+    return Pattern.of(numbered.indptr, numbered.indices, n_columns), torch.from_numpy(numbered.data)
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Where each run of ``counts`` items starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def check_size(*sizes: int) -> None:
+    if max(sizes) > MAX_SIZE:
+        raise InputError(f"a graph holds at most {MAX_SIZE:,} nodes and as many edges, not {max(sizes):,}")

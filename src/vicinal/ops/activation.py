@@ -1,0 +1,113 @@
+"""Bias, activation and dropout, fused."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vicinal.errors import InputError, check_choice
+from vicinal.graph import Pattern, SparseMatrix
+from vicinal.graph.memo import untraced
+from vicinal.ops import dispatch
+from vicinal.ops.features import as_features
+from vicinal.ops.random import new_key
+
+AnyFeatures = TypeVar("AnyFeatures", Tensor, SparseMatrix)
+
+_UNFUSED: dict[str | None, Callable[[Tensor], Tensor]] = {"elu": F.elu, "gelu": F.gelu, "tanh": torch.tanh}
+ACTIVATIONS = (None, "relu", *_UNFUSED)
+_NO_KEY = torch.zeros((), dtype=torch.int64, device="cpu")
+
+
+def activate(
+    x: Tensor,
+    activation: str | None = "relu",
+    *,
+    bias: Tensor | None = None,
+    dropout: float = 0.0,
+    training: bool = True,
+) -> Tensor:
+    """``dropout(activation(x + bias))``, with no mask kept for the backward pass.
+
+    With ``"relu"`` or ``None`` this is one pass over memory; ``"elu"``, ``"gelu"`` and ``"tanh"`` take another.
+    """
+    check_choice("activation", activation, ACTIVATIONS)
+    _check_rate(dropout)
+    if x.dim() == 0 or (bias is not None and bias.shape != x.shape[-1:]):
+        shape = None if bias is None else tuple(bias.shape)
+        raise InputError(f"x of shape {tuple(x.shape)} does not fit a bias of shape {shape}")
+    p = float(dropout) if training else 0.0
+    if activation in _UNFUSED:
+        x, activation, bias = _UNFUSED[activation](x if bias is None else x + bias), None, None
+    if activation is None and bias is None and p == 0:
+        return x
+    if x.dim() != 2:
+        rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
+        return activate(rows, activation, bias=bias, dropout=p).view(x.shape)
+    wide, key = dispatch.widened(x), new_key() if p > 0 else _NO_KEY
+    return _Activate.apply(wide, None if bias is None else bias.to(wide), activation == "relu", p, key).to(x.dtype)
+
+
+def dropout(x: AnyFeatures, p: float = 0.5, training: bool = True) -> AnyFeatures:
+    """Dropout for dense or sparse features. Sparse ones stay sparse."""
+    features: Any = as_features(x)
+    if isinstance(features, Tensor):
+        return activate(features, None, dropout=p, training=training)  # type: ignore[return-value]
+    _check_rate(p)
+    return _drop_entries(features, p) if training and p > 0 else features
+
+
+def _check_rate(p: float) -> None:
+    if not 0 <= p < 1:
+        raise InputError(f"dropout must be at least 0 and less than 1, not {p}")
+
+
+class _Activate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor) -> Tensor:
+        out = dispatch.activate(x, bias, relu, p, key)
+        ctx.relu, ctx.p = relu, p
+        ctx.save_for_backward(out if relu else key)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (saved,) = ctx.saved_tensors
+        if not ctx.relu:
+            grad = _Activate.apply(grad, None, False, ctx.p, saved)
+        elif torch.is_grad_enabled():  # a second derivative is wanted
+            grad = grad * (saved > 0) / (1 - ctx.p)
+        else:
+            grad = dispatch.relu_gradient(grad, saved, 1 / (1 - ctx.p))
+        return grad, grad.sum(0) if ctx.needs_input_grad[1] else None, None, None, None
+
+
+@untraced
+def _drop_entries(matrix: SparseMatrix, p: float) -> Any:
+    if matrix.values is not None and dispatch.is_tuned(matrix.values):
+        return _Thinned.of_matrix(matrix, p, new_key(), transposed=False)
+    return SparseMatrix(matrix.pattern, activate(matrix.dense_values(), None, dropout=p))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Thinned(SparseMatrix):
+    """A matrix without its dropped entries. Thinning the whole matrix's transpose is far cheaper than transposing."""
+
+    recipe: tuple[SparseMatrix, float, Tensor, bool] = field(kw_only=True)
+
+    @staticmethod
+    def of_matrix(whole: SparseMatrix, p: float, key: Tensor, *, transposed: bool) -> "_Thinned":
+        matrix = whole.T if transposed else whole
+        pattern = matrix.pattern
+        indptr, indices, values = dispatch.tuned().thin(
+            pattern.indptr, pattern.indices, matrix.values, p, key, transposed
+        )
+        return _Thinned(Pattern(indptr, indices, pattern.n_columns), values, recipe=(whole, p, key, transposed))
+
+    @untraced
+    def _transposed(self) -> SparseMatrix:
+        whole, p, key, transposed = self.recipe
+        return _Thinned.of_matrix(whole, p, key, transposed=not transposed)

@@ -1,0 +1,84 @@
+"""Sparse times dense, and the sampled dense product."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vicinal.ops.cpu import simd, threads
+from vicinal.ops.cpu.jit import inlined, kernel
+from vicinal.ops.cpu.memory import array, empty, flat
+
+LOOKAHEAD = 24  # entries between asking for a source's row and using it
+
+
+def spmm(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor, add: Tensor | None) -> Tensor:
+    starts, out = indptr.numpy(), empty(indptr.shape[0] - 1, x.shape[1])
+    add_stride = x.shape[1] if add is not None and add.dim() == 2 else 0
+    bounds = threads.split_by_entries(starts, x.shape[1])
+    threads.run(_spmm, bounds, starts, indices.numpy(), flat(values), array(x), flat(add), add_stride, out)
+    return torch.from_numpy(out)
+
+
+@inlined
+def ahead(indices: Any, entry: int) -> int:
+    """The column that will be needed soon."""
+    return indices[min(entry + LOOKAHEAD, len(indices) - 1)]
+
+
+@inlined
+def value_at(values: Any, entry: int) -> np.float32:
+    return values[entry] if len(values) else np.float32(1)
+
+
+def _sum_tile(lanes: int) -> Callable[..., None]:
+    def tile(column: int, args: Any) -> None:
+        row, indptr, indices, values, x, add, add_stride, out = args
+        width = x.shape[1]
+        total = simd.load(add, row * add_stride + column, lanes) if len(add) else simd.splat(np.float32(0), lanes)
+        for entry in range(indptr[row], indptr[row + 1]):
+            simd.prefetch(x, ahead(indices, entry) * width + column, lanes)
+            source = simd.load(x, indices[entry] * width + column, lanes)
+            total = simd.multiply_add(simd.splat(value_at(values, entry), lanes), source, total)
+        simd.store(out, row * width + column, total)
+
+    return tile
+
+
+_sum_row = simd.tiled(_sum_tile)
+
+
+@kernel
+def _spmm(
+    start: int, stop: int, indptr: Any, indices: Any, values: Any, x: Any, add: Any, add_stride: int, out: Any
+) -> None:
+    for row in range(start, stop):
+        _sum_row(x.shape[1], (row, indptr, indices, values, x, add, add_stride, out))
+
+
+def sddmm(indptr: Tensor, indices: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
+    starts, out = indptr.numpy(), empty(indices.shape[0])
+    bounds = threads.split_by_entries(starts, by_row.shape[1])
+    threads.run(_sddmm, bounds, starts, indices.numpy(), array(by_row), array(by_column), out)
+    return torch.from_numpy(out)
+
+
+@kernel
+def _sddmm(start: int, stop: int, indptr: Any, indices: Any, by_row: Any, by_column: Any, out: Any) -> None:
+    width = by_row.shape[1]
+    whole = width - width % 8
+    for row in range(start, stop):
+        for entry in range(indptr[row], indptr[row + 1]):
+            source, soon = indices[entry], ahead(indices, entry)
+            for column in range(0, width, 16):
+                simd.prefetch(by_column, soon * width + column, 1)
+            partial = simd.splat(np.float32(0), 8)
+            for column in range(0, whole, 8):
+                left = simd.load(by_row, row * width + column, 8)
+                partial = simd.multiply_add(left, simd.load(by_column, source * width + column, 8), partial)
+            total = simd.total(partial)
+            for column in range(whole, width):
+                total += by_row[row, column] * by_column[source, column]
+            out[entry] = total

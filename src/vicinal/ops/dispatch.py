@@ -1,0 +1,102 @@
+"""Which back end runs a primitive, and how ``torch.compile`` and ``autocast`` see it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from vicinal.errors import InputError, check_choice
+from vicinal.ops import plain
+
+BACKENDS = ("cpu", "plain")
+_chosen = "cpu"
+_tuned: ModuleType | None = None
+
+
+@contextmanager
+def backend(name: str) -> Iterator[None]:
+    """Use ``"plain"`` PyTorch even where the tuned ``"cpu"`` back end applies.
+
+    The choice holds for the whole process. Keep a backward pass inside the block of its forward pass: the two
+    back ends draw different dropout masks.
+    """
+    global _chosen
+    check_choice("backend", name, BACKENDS)
+    previous, _chosen = _chosen, name
+    try:
+        yield
+    finally:
+        _chosen = previous
+
+
+def is_tuned(x: Tensor) -> bool:
+    return _chosen == "cpu" and x.is_cpu and x.dtype == torch.float32
+
+
+def tuned() -> ModuleType:
+    """The CPU back end. Numba loads only when it is first wanted."""
+    global _tuned
+    if _tuned is None:
+        _tuned = import_module("vicinal.ops.cpu")
+    return _tuned
+
+
+def widened(x: Tensor) -> Tensor:
+    """Sums over many edges are taken in float32 at least, whatever ``autocast`` has made of the input."""
+    if x.dtype in (torch.float32, torch.float64):
+        return x
+    if not x.is_floating_point():
+        raise InputError(f"expected a floating-point tensor, not {x.dtype}; convert it with .float()")
+    return x.float()
+
+
+def _primitive(reference: Callable[..., Any], operand: int, fake: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that runs on the back end that suits argument ``operand``.
+
+    It is also registered as an operator, with ``fake`` giving its result's shape, for the compiler to call.
+    Eager code skips the dispatcher, which costs more than a small graph's whole product.
+    """
+    name = reference.__name__
+
+    def run(*args: Any) -> Any:
+        x = args[operand]
+        if is_tuned(x):
+            return getattr(tuned(), name)(*args)
+        with torch.autocast(x.device.type, enabled=False):
+            return reference(*args)
+
+    _library.define(name + torch.library.infer_schema(reference, mutates_args=()))
+    _library.impl(name, run, "CompositeExplicitAutograd")
+    _library.impl(name, fake, "Meta")
+    operator = getattr(torch.ops.vicinal, name).default
+
+    def call(*args: Any) -> Any:
+        return operator(*args) if torch.compiler.is_compiling() else run(*args)
+
+    return call
+
+
+def _row_for_each(indptr: Tensor, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    return like.new_empty(indptr.shape[0] - 1, like.shape[1], dtype=dtype)
+
+
+_library = torch.library.Library("vicinal", "DEF")
+
+spmm = _primitive(plain.spmm, 3, lambda indptr, indices, values, x, add: _row_for_each(indptr, x))
+sddmm = _primitive(plain.sddmm, 2, lambda indptr, indices, by_row, by_column: by_row.new_empty(indices.shape))
+spmm_max = _primitive(
+    plain.spmm_max,
+    3,
+    lambda indptr, indices, values, x: (_row_for_each(indptr, x), _row_for_each(indptr, x, torch.int32)),
+)
+route_to_winners = _primitive(
+    plain.route_to_winners, 3, lambda indptr, indices, origins, grad, winners: _row_for_each(indptr, grad)
+)
+matmul = _primitive(plain.matmul, 0, lambda x, weight, add: x.new_empty(x.shape[0], weight.shape[1]))
+gram = _primitive(plain.gram, 0, lambda x, y: x.new_empty(x.shape[1], y.shape[1]))
+activate = _primitive(plain.activate, 0, lambda x, bias, relu, p, key: x.new_empty(x.shape))
+relu_gradient = _primitive(plain.relu_gradient, 0, lambda grad, output, scale: grad.new_empty(grad.shape))

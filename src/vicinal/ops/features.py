@@ -1,0 +1,101 @@
+"""Linear maps of node features, dense or sparse, alone or joined with a step along the edges."""
+
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from vicinal.errors import InputError
+from vicinal.graph import Graph, SparseMatrix
+from vicinal.ops import dispatch
+from vicinal.ops.gradients import gradient_of_addend, sparse_sum
+from vicinal.ops.sparse import check_graph, check_rows, spmm
+
+Features: TypeAlias = Tensor | SparseMatrix
+
+_TALL = 4096  # rows from which the CPU back end's dense product repays its overhead
+
+
+def as_features(x: Features) -> Features:
+    """PyTorch's sparse tensors are converted, at a cost that ``SparseMatrix.of`` pays only once."""
+    return SparseMatrix.of(x) if isinstance(x, Tensor) and x.layout != torch.strided else x
+
+
+def linear(x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
+    """``x @ weight + add``, where ``add`` is a bias or has the shape of the result."""
+    x = as_features(x)
+    if weight.dim() != 2 or x.shape[-1:] != weight.shape[:1]:
+        raise InputError(f"features of shape {tuple(x.shape)} don't fit a weight of shape {tuple(weight.shape)}")
+    if isinstance(x, SparseMatrix):
+        return _sum_and_add(x, weight, add)
+    if _suits_cpu_product(x, weight) and _can_fuse(add, x, (x.shape[0], weight.shape[1])):
+        return _TallProduct.apply(x, weight, add)
+    product = x @ weight
+    return product if add is None else product + add.to(product.dtype)
+
+
+def propagate(graph: Graph, x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
+    """``spmm(graph, x) @ weight + add``, in whichever order is less work."""
+    check_graph(graph)
+    x = as_features(x)
+    check_rows(x, graph.n_nodes, "x")
+    if isinstance(x, Tensor) and _cheaper_to_aggregate_first(graph, x, weight):
+        return linear(spmm(graph, x), weight, add)
+    mapped = linear(x, weight)
+    if mapped.dim() == 2:
+        return _sum_and_add(graph.matrix, mapped, add)
+    return spmm(graph, mapped) if add is None else spmm(graph, mapped) + add
+
+
+def target_rows(graph: Graph, x: Features) -> Features:
+    """The features of a graph's targets, which are the first rows of its sources'."""
+    if graph.n_targets == graph.n_nodes:
+        return x
+    if graph.n_targets > graph.n_nodes:
+        raise InputError(f"the targets of {graph!r} are not among its sources; pass x as (sources, targets)")
+    return x[: graph.n_targets] if isinstance(x, SparseMatrix) else x.narrow(-2, 0, graph.n_targets)
+
+
+def _cheaper_to_aggregate_first(graph: Graph, x: Tensor, weight: Tensor) -> bool:
+    """Compare a training step's multiply-adds; one along an edge waits for memory, and costs about eight."""
+    (n_in, n_out), edge_cost = weight.shape, 8 * graph.n_edges
+    n_products = 3 if x.requires_grad else 2
+    before = (n_products - 1) * edge_cost * n_in + n_products * graph.n_targets * n_in * n_out
+    after = 2 * edge_cost * n_out + n_products * graph.n_nodes * n_in * n_out
+    # On a near tie, mapping first saves memory: the backward pass needs only x, which is kept anyway.
+    return before < 0.95 * after
+
+
+def _sum_and_add(matrix: SparseMatrix, x: Tensor, add: Tensor | None) -> Tensor:
+    if _can_fuse(add, x, (matrix.shape[0], x.shape[1])) and dispatch.widened(x) is x:
+        return sparse_sum(matrix, x, add)
+    out = sparse_sum(matrix, dispatch.widened(x))
+    return (out if add is None else out + add).to(x.dtype)
+
+
+def _can_fuse(add: Tensor | None, x: Tensor, shape: tuple[int, int]) -> bool:
+    return add is None or (add.dtype == x.dtype and add.device == x.device and add.shape in (shape, shape[1:]))
+
+
+def _suits_cpu_product(x: Tensor, weight: Tensor) -> bool:
+    is_tall = x.dim() == 2 and x.shape[0] >= _TALL
+    return is_tall and dispatch.is_tuned(x) and dispatch.is_tuned(weight) and not torch.is_autocast_enabled("cpu")
+
+
+class _TallProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
+        ctx.add_dims = 0 if add is None else add.dim()
+        ctx.save_for_backward(x, weight)
+        return dispatch.matmul(x, weight, add)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), (for_x, for_weight, for_add) = ctx.saved_tensors, ctx.needs_input_grad
+        # Grad mode is on here only if a second derivative is wanted.
+        gram = (lambda x, y: x.T @ y) if torch.is_grad_enabled() else dispatch.gram
+        return (
+            _TallProduct.apply(grad, weight.T, None) if for_x else None,
+            gram(x, grad) if for_weight else None,
+            gradient_of_addend(grad, ctx.add_dims) if for_add else None,
+        )

@@ -1,0 +1,6 @@
+"""The estimators, and what they save."""
+
+from vicinal.tasks.estimator import Estimator, load
+from vicinal.tasks.nodes import NodeClassifier, NodeRegressor
+
+__all__ = ["Estimator", "NodeClassifier", "NodeRegressor", "load"]

@@ -1,0 +1,152 @@
+"""What all estimators share: their keywords, scikit-learn's protocol, and saving."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import torch
+
+from vicinal import storage
+from vicinal.errors import InputError, ModelFileError, NotFittedError, check_choice
+from vicinal.models import Recipe
+
+# Each numeric keyword's type and its least and greatest value.
+_RANGES: dict[str, tuple[type, float, float]] = {
+    "hidden": (Integral, 1, 16_384),
+    "layers": (Integral, 1, 256),
+    "epochs": (Integral, 1, math.inf),
+    "patience": (Integral, 1, math.inf),
+    "dropout": (Real, 0, 0.99),
+    "learning_rate": (Real, 1e-12, 100),
+    "weight_decay": (Real, 0, 100),
+    "seed": (Integral, 0, 2**63 - 1),
+}
+_ESTIMATORS: dict[str, type[Estimator]] = {}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Estimator:
+    """The keywords that every estimator takes. ``None`` leaves one at the model's own value.
+
+    Args:
+        model: The recipe's name.
+        hidden, layers, dropout: The network's width, depth and dropout rate.
+        skip, norm: Whether layers have a skip connection; their normalisation: "layer", "batch" or "none".
+        options: The convolution's own keywords, such as ``{"normalize": True}``.
+        learning_rate, weight_decay, epochs: For Adam.
+        patience: Epochs without improvement before training stops. ``None`` runs exactly ``epochs`` epochs.
+        metric: What early stopping watches; by default one that suits the target.
+        refit: Once scored, train again on every label.
+        baselines: Whether to score the trivial guess and a model without the graph too.
+        seed: Fixes the split, the first weights and the dropout. No global generator is touched.
+        device: "auto" takes CUDA where there is one.
+        verbose: Whether to print what was inferred, and a progress bar, to standard error.
+    """
+
+    model: str = "auto"
+    hidden: int | None = None
+    layers: int | None = None
+    dropout: float | None = None
+    skip: bool | None = None
+    norm: str | None = None
+    options: dict[str, Any] | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    epochs: int | None = None
+    patience: int | str | None = "auto"
+    metric: str | None = None
+    refit: bool = False
+    baselines: bool = True
+    seed: int = 0
+    device: str = "auto"
+    verbose: bool = True
+
+    _kind: ClassVar[str]  # "classifier" or "regressor", as scikit-learn has it
+
+    def __init_subclass__(cls) -> None:
+        _ESTIMATORS.setdefault(cls.__name__, cls)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, value in params.items():
+            check_choice("a keyword", name, self.get_params())
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        """Inheriting these from scikit-learn would add a second to every start."""
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=self._kind, target_tags=TargetTags(required=True))
+
+    def __repr__(self) -> str:
+        changed = (field.name for field in fields(self) if getattr(self, field.name) != field.default)
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write one file, wholly or not at all, that :func:`load` opens."""
+        self._check_fitted()
+        params = {name: value for name, value in self.get_params().items() if name not in ("device", "verbose")}
+        name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("vicinal."))
+        storage.save(path, {"estimator": name, "params": params, "state": self._state()})
+
+    def _state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "scores_"):
+            raise NotFittedError(f"this {type(self).__name__} has not been fitted; call fit first")
+
+    def _recipe(self, models: dict[str, Recipe]) -> Recipe:
+        """The named recipe, with the keywords that were given."""
+        check_choice("--model", str(self.model).lower(), models)
+        recipe = models[self.model.lower()]
+        given = {name: getattr(self, name) for name in (*_RANGES, "skip", "norm") if getattr(self, name) is not None}
+        if self.patience == "auto":
+            del given["patience"]
+        else:
+            recipe = replace(recipe, patience=None, stop_on_trend=False)
+        for name in given.keys() & _RANGES.keys():
+            kind, least, most = _RANGES[name]
+            if not isinstance(given[name], kind) or not least <= given[name] <= most:
+                sort = "a whole number" if kind is Integral else "a number"
+                span = f"of {least:g} or more" if most > 1e9 else f"from {least:g} to {most:g}"
+                raise InputError(f"--{name.replace('_', '-')} must be {sort} {span}, not {given[name]!r}")
+        if given.pop("seed", None) is None:
+            raise InputError("--seed must be a whole number, not None")
+        if self.norm == "none":
+            given["norm"] = None
+        return replace(recipe, options={**recipe.options, **(self.options or {})}, **given)
+
+    def _device(self) -> torch.device:
+        if self.device == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        try:
+            return torch.empty(0, device=self.device).device
+        except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+            raise InputError(f"--device {self.device!r} cannot be used: {str(error).splitlines()[0]}") from error
+
+    def _say(self, lines: list[str]) -> list[str]:
+        if self.verbose:
+            print(*lines, sep="\n", end="\n" if lines else "", file=sys.stderr)
+        return lines
+
+
+def load(path: storage.PathLike, *, device: str = "auto") -> Any:
+    """Open a model file as the fitted estimator that saved it. No code in the file is run."""
+    content = storage.load(path)
+    try:
+        estimator = _ESTIMATORS[content["estimator"]](**content["params"], device=device)
+        estimator._restore(content["state"])
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise ModelFileError(f"{path} does not hold a model that this release of vicinal knows: {error}") from error
+    return estimator

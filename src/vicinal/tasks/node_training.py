@@ -1,0 +1,63 @@
+"""Train one network to predict nodes, on the whole graph at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vicinal import ops
+from vicinal.graph import Graph
+from vicinal.models import Network, Recipe
+from vicinal.training.loop import Run, Validation, train
+from vicinal.training.objectives import Objective
+
+
+@dataclass(frozen=True)
+class NodeProblem:
+    graph: Graph
+    labels: np.ndarray
+    objective: Objective
+    metric: str
+    seed: int
+    device: torch.device
+
+    def train(
+        self, recipe: Recipe, x: ops.Features, rows: np.ndarray, val_rows: np.ndarray, label: str | None
+    ) -> tuple[Network, Run]:
+        with ops.seeded(int(self.seed)):
+            network = recipe.network(x.shape[1], self.objective.n_outputs).to(self.device)
+            outputs = outputs_for(network, x, self.graph, rows)
+            loss = self.objective.loss(self.labels[rows], self.device)
+            validate = self.validator(network, x, val_rows) if len(val_rows) and recipe.patience else None
+            return network, train(network, recipe, lambda: [loss(outputs())], validate, label=label)
+
+    def validator(self, network: Network, x: ops.Features, rows: np.ndarray) -> Callable[[], Validation]:
+        outputs_of_rows, labels = outputs_for(network, x, self.graph, rows), self.labels[rows]
+        loss = self.objective.loss(labels, self.device)
+
+        def validate() -> Validation:
+            outputs = outputs_of_rows()
+            merit = self.objective.merit(self.metric, labels, self.objective.predictions(outputs))
+            return Validation(merit, loss(outputs).item())
+
+        return validate
+
+
+def outputs_for(network: Network, x: ops.Features, graph: Graph, rows: np.ndarray) -> Callable[[], Tensor]:
+    """A function that runs the network for some nodes, doing only the work that they need."""
+    field = network.receptive_field(_as_seen_by(network, graph), rows)
+    inputs = field.inputs(x)
+    return lambda: network(inputs, field)
+
+
+@torch.no_grad()
+def predict_all(network: Network, x: ops.Features, graph: Graph, objective: Objective) -> list[np.ndarray]:
+    return objective.predictions(network(x, _as_seen_by(network, graph)))
+
+
+def _as_seen_by(network: Network, graph: Graph) -> Graph:
+    return graph if network.uses_weights else graph.with_weights(None)

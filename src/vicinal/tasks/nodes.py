@@ -1,0 +1,238 @@
+"""Predict a column of the node table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+import torch
+
+from vicinal import ops
+from vicinal.data import GraphData
+from vicinal.data.features import FeatureEncoder
+from vicinal.data.splits import Split
+from vicinal.data.supervision import Request
+from vicinal.data.targets import ClassTarget, Target, prediction_columns
+from vicinal.errors import InputError, NegativeWeightError, check_choice, listing
+from vicinal.graph import Graph
+from vicinal.models import MODELS, Network, Recipe
+from vicinal.tasks.estimator import Estimator
+from vicinal.tasks.node_training import NodeProblem, predict_all
+from vicinal.training.loop import Run
+from vicinal.training.objectives import objective_for
+
+_WORTH_THE_TIE = 0.95  # community features must cut the validation loss to this share, as they tie the model down
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    encoder: FeatureEncoder
+    x: ops.Features
+    network: Network
+    run: Run
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NodeEstimator(Estimator):
+    """Adds one keyword to :class:`Estimator`.
+
+    Args:
+        graph_features: Features computed from the graph. "structure" carries over to any graph; "communities" adds
+            coordinates that tie the model to this one; "none" adds nothing. "auto" adds nothing if the nodes have
+            features of their own, and otherwise takes whichever of the two validates better.
+    """
+
+    graph_features: str = "auto"
+
+    def fit(self, data: GraphData, target: Any, split: Any = None) -> Self:
+        """Train, and score on the held-out nodes.
+
+        ``target`` names one column or several, or is an array with a row for each node; an empty cell is unlabelled.
+        ``split`` likewise gives "train", "val" or "test" for each node. Without it a column named ``split`` is
+        used, and without that a stratified 70/15/15.
+        """
+        _check_data(data)
+        recipe, device, summary = self._recipe(MODELS), self._device(), self._say(data.summary())
+        request = Request.of(data.node_table, data.graph.n_nodes, target, split)
+        supervision = request.supervise(
+            classification=self._kind == "classifier", seed=self.seed, needs_validation=recipe.patience is not None
+        )
+        parts, labels = supervision.split, supervision.labels
+        objective = objective_for(supervision.targets, balanced=self._is_balanced())
+        metric = self.metric or objective.default_metric(labels[parts.train])
+        check_choice("--metric", metric, objective.metrics)
+        encoder, column_notes = FeatureEncoder.fit(data, request.reserved)
+        summary += self._say([*column_notes, *supervision.notes])
+
+        problem = NodeProblem(data.graph, labels, objective, metric, self.seed, device)
+        with _naming_edges(data):
+            best = self._best_candidate(data, encoder, recipe, problem, parts)
+            summary += self._say(self._remarks(data, best))
+            scores = self._scores(problem, parts, predict_all(best.network, best.x, data.graph, objective))
+            if self.baselines and (len(parts.test) or len(parts.val)):
+                is_same = best.encoder is encoder and recipe.row_norm == MODELS["mlp"].row_norm
+                scores["baselines"] = self._baselines(data, encoder, best.x if is_same else None, problem, parts)
+            network = self._refitted(recipe, best, problem, supervision.targets) if self.refit else best.network
+
+        self.network_, self.recipe_, self.history_, self.metric_ = network, recipe, best.run.history, metric
+        self.encoder_, self.targets_, self.rules_ = best.encoder, supervision.targets, data.habits()
+        self.n_features_, self.weighted_ = best.x.shape[1], data.graph.weighted or bool(data.rules.weight)
+        self.summary_, self.scores_ = summary, scores
+        return self
+
+    def predict(self, data: GraphData) -> pl.DataFrame:
+        """A row for every node, in the input's order: its id, the prediction and each class's probability."""
+        self._check_fitted()
+        _check_data(data)
+        data, device = data.read_as(self.rules_), self._device()
+        graph = data.graph
+        if graph.weighted and not self.weighted_:
+            self._say(["the model was trained without edge weights, so it ignores these"])
+            graph = graph.with_weights(None)
+        x = self.encoder_.encode(data, self.recipe_.row_norm, device)
+        with _naming_edges(data):
+            predictions = predict_all(self.network_.to(device), x, graph, objective_for(self.targets_))
+        return pl.DataFrame([data.ids, *prediction_columns(self.targets_, predictions)])
+
+    def _is_balanced(self) -> bool:
+        return False
+
+    def _best_candidate(
+        self, data: GraphData, encoder: FeatureEncoder, recipe: Recipe, problem: NodeProblem, parts: Split
+    ) -> _Candidate:
+        check_choice("--graph-features", self.graph_features, ("auto", "none", "structure", "communities"))
+
+        def candidate(encoder: FeatureEncoder) -> _Candidate:
+            x = encoder.encode(data, recipe.row_norm, problem.device)
+            return _Candidate(encoder, x, *problem.train(recipe, x, parts.train, parts.val, self._label(self.model)))
+
+        if self.graph_features in ("auto", "none") and encoder.has_own_features:
+            return candidate(encoder)
+        if self.graph_features == "none":
+            raise InputError("the nodes have no usable columns, so --graph-features cannot be 'none'")
+        structure = encoder.with_structure(data)
+        if self.graph_features == "structure" or not data.graph.n_edges:
+            return candidate(structure)
+        tied = candidate(structure.with_communities(data, self.seed))
+        if self.graph_features == "communities" or not len(parts.val):
+            return tied
+        free = candidate(structure)
+        with torch.no_grad():
+            with_tie, without = (problem.validator(each.network, each.x, parts.val)() for each in (tied, free))
+        is_better = with_tie.merit > without.merit and with_tie.loss < _WORTH_THE_TIE * without.loss
+        return tied if is_better else free
+
+    def _remarks(self, data: GraphData, best: _Candidate) -> list[str]:
+        remarks = []
+        if best.encoder.communities is not None:
+            remarks.append("features from the graph's structure and communities; the model is tied to this graph")
+        elif best.encoder.structure is not None:
+            remarks.append("features from the graph's structure; they carry over to other graphs")
+        if data.graph.weighted and not best.network.uses_weights:
+            remarks.append(f"{self.model} cannot use the edge weights")
+        if data.edge_columns:
+            remarks.append(f"{self.model} cannot use the edge columns {listing(data.edge_columns, 4)}; see --weight")
+        return [*remarks, f"{self.model}: kept epoch {best.run.kept_epoch} of {len(best.run.history)}"]
+
+    def _scores(self, problem: NodeProblem, parts: Split, predictions: list[np.ndarray]) -> dict[str, Any]:
+        scores: dict[str, Any] = {"model": self.model.lower()}
+        for name, rows in (("val", parts.val), ("test", parts.test)):
+            if len(rows):
+                scores[name] = problem.objective.score(problem.labels[rows], [each[rows] for each in predictions])
+        return scores
+
+    def _baselines(
+        self, data: GraphData, encoder: FeatureEncoder, x: ops.Features | None, problem: NodeProblem, parts: Split
+    ) -> dict[str, Any]:
+        """On the test rows, or else the validation rows. Without features, no graph leaves the trivial guess."""
+        rows, objective = parts.test if len(parts.test) else parts.val, problem.objective
+        trivial = no_graph = objective.trivial(problem.labels[parts.train], len(rows))
+        if encoder.has_own_features:
+            recipe = MODELS["mlp"]
+            x = encoder.encode(data, recipe.row_norm, problem.device) if x is None else x
+            network, _ = problem.train(recipe, x, parts.train, parts.val, self._label("without the graph"))
+            no_graph = predict_all(network, x[rows], Graph.from_edges([], [], len(rows)), objective)
+        guesses = {"trivial": trivial, "no_graph": no_graph}
+        return {name: objective.score(problem.labels[rows], guess) for name, guess in guesses.items()}
+
+    def _refitted(self, recipe: Recipe, best: _Candidate, problem: NodeProblem, targets: list[Target]) -> Network:
+        """Trained on every label, for as many epochs as the scored model kept."""
+        limits = [len(target.classes) if isinstance(target, ClassTarget) else np.inf for target in targets]
+        labels = np.where(problem.labels < limits, problem.labels, np.nan)  # without classes that only test rows have
+        rows = np.flatnonzero(~np.isnan(labels).all(1))
+        recipe = replace(recipe, epochs=best.run.kept_epoch, patience=None)
+        return replace(problem, labels=labels).train(recipe, best.x, rows, rows[:0], self._label("refit"))[0]
+
+    def _label(self, text: str) -> str | None:
+        return text if self.verbose else None
+
+    _SAVED: ClassVar = (
+        "recipe",
+        "metric",
+        "encoder",
+        "targets",
+        "rules",
+        "n_features",
+        "weighted",
+        "summary",
+        "scores",
+    )
+
+    def _state(self) -> dict[str, Any]:
+        weights = {name: value.cpu().numpy() for name, value in self.network_.state_dict().items()}
+        return {**{name: getattr(self, f"{name}_") for name in self._SAVED}, "weights": weights}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        for name in self._SAVED:
+            setattr(self, f"{name}_", state[name])
+        with ops.seeded(0):
+            self.network_ = self.recipe_.network(self.n_features_, objective_for(self.targets_).n_outputs).eval()
+        self.network_.load_state_dict({name: torch.tensor(value) for name, value in state["weights"].items()})
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NodeClassifier(NodeEstimator):
+    """Predicts each node's class, for one target or several. See :class:`Estimator` for the shared keywords.
+
+    Args:
+        class_weight: "balanced" makes every class count equally in the loss. Rare classes are then predicted more
+            often, and the probabilities no longer match the classes' true shares.
+    """
+
+    class_weight: str | None = None
+    _kind = "classifier"
+
+    @property
+    def classes_(self) -> list[Any]:
+        """The classes; with several targets, a list for each."""
+        classes = [target.classes for target in self.targets_ if isinstance(target, ClassTarget)]
+        return classes[0] if len(classes) == 1 else classes
+
+    def _is_balanced(self) -> bool:
+        check_choice("--class-weight", self.class_weight, (None, "balanced"))
+        return self.class_weight == "balanced"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NodeRegressor(NodeEstimator):
+    """Predicts a number for each node, or several. See :class:`Estimator` for the keywords."""
+
+    _kind = "regressor"
+
+
+def _check_data(data: GraphData) -> None:
+    if not isinstance(data, GraphData):
+        raise InputError(f"expected what read_graph or GraphData(graph, features) returns, not {type(data).__name__}")
+
+
+@contextmanager
+def _naming_edges(data: GraphData) -> Iterator[None]:
+    """A layer may have met the edge in a block, under other numbers, so it is looked up in the whole graph."""
+    try:
+        yield
+    except NegativeWeightError as error:
+        raise data.blame_negative_weight() from error

@@ -1,0 +1,130 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from vicinal.errors import InputError
+from vicinal.models import Recipe
+from vicinal.training.adam import Adam
+from vicinal.training.progress import progress_bar
+
+
+class Validation(NamedTuple):
+    merit: float  # the chosen metric, signed so that more is better
+    loss: float
+
+
+@dataclass(frozen=True)
+class Epoch:
+    loss: float
+    validation: Validation | None
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Run:
+    history: list[Epoch]
+    kept_epoch: int  # counted from 1
+
+
+def train(
+    network: Module,
+    recipe: Recipe,
+    losses: Callable[[], Iterable[Tensor]],
+    validate: Callable[[], Validation] | None,
+    *,
+    label: str | None = None,
+) -> Run:
+    """Train in place, and leave the network in evaluation mode.
+
+    ``losses()`` yields the loss of each batch of one epoch. Without ``validate`` or patience, every epoch runs.
+    ``label`` titles the progress bar; without one there is no bar.
+    """
+    parameters: list[Tensor] = list(network.parameters())
+    decays = [0.0 if at and recipe.decay_first_only else recipe.weight_decay for at in range(len(parameters))]
+    optimiser = Adam(parameters, decays, recipe.learning_rate)
+    stopping = None
+    if validate is not None and recipe.patience is not None:
+        stopping = (_StopOnTrend if recipe.stop_on_trend else _KeepBest)(network, optimiser, recipe.patience)
+    history: list[Epoch] = []
+    network.train()
+    with progress_bar(label, recipe.epochs) as advance, torch.enable_grad():
+        for _ in range(recipe.epochs):
+            started, loss, validation = time.perf_counter(), _epoch(optimiser, losses()), None
+            if stopping and validate:
+                with torch.no_grad():
+                    network.eval()
+                    validation = validate()
+                    network.train()
+            history.append(Epoch(loss, validation, time.perf_counter() - started))
+            advance(loss)
+            if stopping and validation and stopping.is_done(validation):
+                break
+    network.eval()
+    return Run(history, stopping.finish() if stopping else len(history))
+
+
+def _epoch(optimiser: Adam, losses: Iterable[Tensor]) -> float:
+    values = []
+    for loss in losses:
+        optimiser.step(loss)
+        values.append(loss.item())
+    mean = sum(values) / len(values)
+    if not math.isfinite(mean):
+        raise InputError("training diverged: the loss is no longer finite. Try a lower --learning-rate")
+    return mean
+
+
+@dataclass
+class _KeepBest:
+    """Keep the best epoch; stop when neither the metric nor the loss has improved for ``patience`` epochs."""
+
+    network: Module
+    optimiser: Adam
+    patience: int
+
+    def __post_init__(self) -> None:
+        self.epoch = self.improved_at = self.best_at = 0
+        self.best, self.least_loss = (-math.inf, -math.inf), math.inf
+        self.state: dict[str, Tensor] = {}
+
+    def is_done(self, validation: Validation) -> bool:
+        self.epoch += 1
+        standing = (validation.merit, -validation.loss)
+        if standing > self.best or not self.state:
+            self.best, self.best_at, self.improved_at = standing, self.epoch, self.epoch
+            self.state = {name: value.clone() for name, value in self.network.state_dict().items()}
+        if validation.loss < self.least_loss * 0.999:
+            self.least_loss, self.improved_at = validation.loss, self.epoch
+        return self.epoch - self.improved_at >= self.patience
+
+    def finish(self) -> int:
+        self.network.load_state_dict(self.state)
+        return self.best_at
+
+
+@dataclass
+class _StopOnTrend:
+    """Kipf and Welling's rule: stop when the penalised loss exceeds its mean over the ``patience`` epochs before."""
+
+    network: Module
+    optimiser: Adam
+    patience: int
+
+    def __post_init__(self) -> None:
+        self.losses: list[float] = []
+
+    def is_done(self, validation: Validation) -> bool:
+        self.losses.append(validation.loss + self.optimiser.penalty())
+        before = self.losses[-self.patience - 1 : -1]
+        return len(self.losses) > self.patience + 1 and self.losses[-1] > sum(before) / self.patience
+
+    def finish(self) -> int:
+        return len(self.losses)
