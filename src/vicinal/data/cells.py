@@ -41,11 +41,8 @@ def decimal_mark(cells: pl.DataFrame, sep: str) -> str | None:
         return "."
     sample = pl.concat(cells.head(max(_SAMPLE_CELLS // cells.width, 1)).get_columns())
     sample = sample.filter(sample.str.contains("[.,]")).str.replace_all(_DECORATION, "")
-    shown = []
-    for mark, other in (",.", ".,"):
-        fits = sample.str.contains(rf"^[+-]?\d*\{mark}\d+([eE][+-]?\d+)?$") | sample.str.contains(_GROUPED[mark])
-        if (fits & ~sample.str.contains(_GROUPED[other])).any():
-            shown.append(mark)
+    fits = {mark: sample.str.contains(rf"^[+-]?\d*\{mark}\d+([eE][+-]?\d+)?$|{_GROUPED[mark]}") for mark in ".,"}
+    shown = [mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()]
     if len(shown) == 1:
         return shown[0]
     return "," if sep == ";" and not shown and sample.str.contains(_GROUPED["."]).any() else None

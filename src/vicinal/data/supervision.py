@@ -91,11 +91,12 @@ class Request:
             return class_strata([k.gather(rows) for k in keys]) if classification else number_strata(labels[rows, 0])
 
         self._require_labels(present, "")
-        labelled, notes = np.flatnonzero(present.any(1)), []
+        has_label = present.sum(1) > 0
+        labelled, notes = np.flatnonzero(has_label), []
         if self.split is None:
             split = Split.at_random(labelled, strata(labelled), seed)
         else:
-            split, unknown = Split.from_column(self.split, present.any(1)), unknown_names(self.split)
+            split, unknown = Split.from_column(self.split, has_label), unknown_names(self.split)
             if unknown:
                 notes.append(f"rows whose {self.split.name!r} is {listing(unknown)} are neither trained on nor scored")
             self._require_labels(present[split.train], f" in a row whose {self.split.name!r} is 'train'")
@@ -123,8 +124,8 @@ class Request:
         return Supervision(targets, labels, split, [f"target {line}; {len(labelled):,} rows labelled", *notes])
 
     def _require_labels(self, present: np.ndarray, where: str) -> None:
-        for column, has_labels in zip(self.columns, present.any(0), strict=True):
-            if not has_labels:
+        for column, n_labels in zip(self.columns, present.sum(0), strict=True):
+            if not n_labels:
                 raise InputError(f"{self.table.name}: column {column.name!r} has no labels{where}")
 
     def _require_variety(self, target: Target, labels: np.ndarray) -> None:

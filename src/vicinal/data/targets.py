@@ -59,7 +59,8 @@ def class_keys(table: Table, column: pl.Series) -> pl.Series:
     lower = text.str.to_lowercase()
     is_missing = lower.is_in(MISSING).fill_null(True)
     # Beside EU and APAC, NA is a region.
-    if text.filter(~is_missing).str.contains(r"^[A-Z]{2,5}$").all() and not is_missing.all():
+    is_code = text.str.contains(r"^[A-Z]{2,5}$") & ~lower.is_in(list(BOOLEANS))
+    if is_code.filter(~is_missing).all() and not is_missing.all():
         is_missing = is_missing & text.ne_missing("NA")
     # Case tells short codes apart (Aa, AA), and a leading zero tells codes from numbers.
     keys = lower.zip_with(((text.str.len_chars() > 2) | lower.is_in(list(BOOLEANS))).fill_null(False), text)
@@ -91,7 +92,10 @@ def fit_classes(table: Table, column: pl.Series, keys: pl.Series, known: np.ndar
     is_typed = column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean
     seen = pl.DataFrame({"key": keys, "spelling": column if is_typed else as_text(column)})[known].drop_nulls("key")
     classes = seen.group_by("key").agg(pl.col("spelling").mode().min(), pl.len())
-    classes = classes.sort(pl.col("key").cast(pl.Float64, strict=False), "key", nulls_last=True)
+    classes = classes.sort("key")
+    values = classes["key"].cast(pl.Float64, strict=False)
+    if not values.has_nulls():
+        classes = classes[np.argsort(values.to_numpy(), kind="stable")]
     if classes.height > MAX_CLASSES:
         raise InputError(
             f"{table.name}: column {column.name!r} has {classes.height:,} classes; the limit is {MAX_CLASSES:,}"

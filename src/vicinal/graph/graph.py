@@ -146,7 +146,9 @@ class Graph(Immutable):
     @memoised
     def incidence(self) -> SparseMatrix:
         """The 0/1 matrix with a row for each target and a column for each edge into it."""
-        return SparseMatrix(Pattern.of(self.matrix.pattern.indptr.numpy(), np.arange(self.n_edges), self.n_edges))
+        return SparseMatrix(
+            Pattern.of(self.matrix.pattern.indptr.numpy(), self.matrix.pattern.numbers().numpy(), self.n_edges)
+        )
 
     def degree(self, direction: str = "in", *, weighted: bool = True) -> Tensor:
         """The total weight, or the number, of each node's incoming or outgoing edges."""

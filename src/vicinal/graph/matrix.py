@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.graph.arrays import as_indices, checked_csr
-from vicinal.graph.memo import Immutable, memoised, untraced
+from vicinal.graph.memo import Immutable, memoised, memoised_or_traced, untraced
 from vicinal.graph.pattern import Pattern
 
 
@@ -50,7 +50,7 @@ class SparseMatrix(Immutable):
     def T(self) -> SparseMatrix:
         return self if self.symmetric else self._transposed()
 
-    @memoised
+    @memoised_or_traced
     def _transposed(self) -> SparseMatrix:
         return self._rearranged(*self.pattern.transposed())
 
@@ -61,6 +61,12 @@ class SparseMatrix(Immutable):
         """Some rows, by a slice, their numbers or a mask."""
         n_rows = self.shape[0]
         return self.select(np.arange(n_rows)[rows] if isinstance(rows, slice) else as_indices(rows, n_rows, "row"))
+
+    @memoised
+    def head(self, n_rows: int) -> SparseMatrix:
+        """The first rows."""
+        pattern = self.pattern.head(n_rows)
+        return SparseMatrix(pattern, None if self.values is None else self.values[: pattern.n_entries])
 
     def _rearranged(self, pattern: Pattern, origins: Tensor) -> SparseMatrix:
         if self.values is None:
@@ -77,11 +83,11 @@ class SparseMatrix(Immutable):
             return self.values
         return self._converted(x.device, x.dtype)
 
-    @memoised
+    @memoised_or_traced
     def _converted(self, device: torch.device, dtype: torch.dtype) -> Tensor:
         return self.dense_values().to(dtype).to(device)
 
-    @memoised
+    @memoised_or_traced
     def divided_by_row_length(self) -> SparseMatrix:
         """The matrix whose product takes a mean over each row's entries."""
         values = self.dense_values()

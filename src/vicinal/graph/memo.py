@@ -33,7 +33,7 @@ def untraced(function: Function) -> Function:
     return cast(Function, call)
 
 
-def memoised(method: Function) -> Function:
+def memoised(method: Function, *, traceable: bool = False) -> Function:
     """Run a method of an ``Immutable`` once for each tuple of positional arguments.
 
     Nothing is kept while the object ``requires_grad``, as the result would belong to one backward pass.
@@ -53,6 +53,13 @@ def memoised(method: Function) -> Function:
     def recall(self: Immutable, *args: Any) -> Any:
         if (name, *args) in self._memo:
             return self._memo[(name, *args)]
+        if traceable and torch.compiler.is_compiling():
+            return method(self, *args)
         return afresh(self, *args) if getattr(self, "requires_grad", False) else remember(self, *args)
 
     return cast(Function, recall)
+
+
+def memoised_or_traced(method: Function) -> Function:
+    """For a cheap method that ``torch.compile`` can follow, and must, where the object is made in compiled code."""
+    return memoised(method, traceable=True)

@@ -54,6 +54,11 @@ class Pattern(Immutable):
         """The row of each entry."""
         return torch.repeat_interleave(self.indptr.diff(), output_size=self.n_entries)
 
+    @memoised
+    def numbers(self) -> Tensor:
+        """0, 1, 2... for the entries."""
+        return torch.arange(self.n_entries, dtype=torch.int32)
+
     def to(self, device: torch.device) -> Pattern:
         return self if device == self.indptr.device else self._copy_on(device)
 
@@ -65,6 +70,11 @@ class Pattern(Immutable):
     def transposed(self) -> tuple[Pattern, Tensor]:
         """The transpose, and for each of its entries the number of the same entry here."""
         return _with_origins(self._numbered().tocsc(), self.n_rows)
+
+    @memoised
+    def head(self, n_rows: int) -> Pattern:
+        indptr = self.indptr[: n_rows + 1]
+        return Pattern(indptr, self.indices[: int(indptr[-1])], self.n_columns)
 
     def select(self, rows: np.ndarray, columns: np.ndarray | None = None) -> tuple[Pattern, Tensor]:
         """Some rows, and some columns in the order given; with the number that each kept entry had."""

@@ -5,12 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 from torch import Tensor
-from torch.nn import BatchNorm1d, LayerNorm, Module, ModuleList
+from torch.nn import BatchNorm1d, LayerNorm, Module, ModuleList, ParameterList
 
 from vicinal import nn, ops
 from vicinal.errors import check_choice
 from vicinal.graph import Graph
 from vicinal.models.field import ReceptiveField
+from vicinal.nn.base import glorot
 
 NORMS: dict[str | None, Callable[[int], Module] | None] = {None: None, "layer": LayerNorm, "batch": BatchNorm1d}
 
@@ -46,7 +47,7 @@ class Network(Module):
         make_norm = NORMS[norm]
         self.embed = nn.Linear(in_features, hidden) if embed else None
         self.layers = ModuleList((convolution or nn.Linear)(*pair) for pair in widths[:layers])
-        self.skips = ModuleList(nn.Linear(*pair, bias=False) for pair in widths[:layers] if skip)
+        self.skips = ParameterList(glorot(*pair) for pair in widths[:layers] if skip)
         self.norms = ModuleList(make_norm(hidden) for _ in widths[1:] if make_norm)
         self.head = nn.Linear(*widths[-1]) if head else None
         self.convolutions = [layer for layer in self.layers if isinstance(layer, nn.Convolution)]
@@ -72,7 +73,7 @@ class Network(Module):
             edges = field.graph_at(layers_left)
             y = layer(h, edges) if self.convolutions else layer(h)
             if self.skips:
-                y = ops.linear(ops.target_rows(edges, h), self.skips[depth].weight, y)
+                y = ops.linear(ops.target_rows(edges, h), self.skips[depth], y)
             if layers_left > 1 or self.head is not None:
                 y = self._activate(self.norms[depth](y) if self.norms else y)
             h = y = field.narrowed(y, layers_left - 1)

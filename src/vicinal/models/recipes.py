@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from inspect import signature
 from typing import Any
 
 from vicinal import nn
+from vicinal.errors import InputError, listing
 from vicinal.models.network import Network
 from vicinal.storage import storable
 
@@ -35,6 +37,11 @@ class Recipe:
     epochs: int = 500
     patience: int | None = 50
     stop_on_trend: bool = False  # stop when the loss tops its recent mean, and keep the last weights, not the best
+
+    def check_options(self) -> None:
+        known = list(signature(CONVOLUTIONS[self.convolution]).parameters)[2:] if self.convolution else []
+        for name in self.options.keys() - known:
+            raise InputError(f"--options: this model has no option {name!r}; it has {listing(known) or 'none'}")
 
     def network(self, in_features: int, out_features: int) -> Network:
         return Network(

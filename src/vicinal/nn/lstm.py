@@ -28,20 +28,22 @@ class NeighbourLSTM(Module):
     @untraced
     def forward(self, x: ops.Features, graph: Graph) -> Tensor:
         check_rows(x, graph.n_nodes, "x")
-        inputs = self.input(x).movedim(-2, 0)
+        if len(x.shape) > 2 and isinstance(x, Tensor):  # each signal has its own order
+            return torch.stack([self(signal, graph) for signal in x])
+        inputs = self.input(x)
         if self.training:
             keys = torch.rand(graph.n_edges, generator=generator())
         else:
-            keys = inputs.detach().flatten(1).mean(1).cpu()[graph.edges()[0]]
+            keys = inputs.detach().mean(1).cpu()[graph.edges()[0]]
         sources, step_sizes, rank = _schedule(graph, keys)
-        state = cell = inputs.new_zeros(graph.n_targets, *inputs.shape[1:-1], len(self.recurrent))
+        state = cell = inputs.new_zeros(graph.n_targets, len(self.recurrent))
         finished = []
         for step in inputs[sources.to(inputs.device)].split(step_sizes):
             finished.append(state[len(step) :])
             enter, forget, update, leave = (step + state[: len(step)] @ self.recurrent).chunk(4, dim=-1)
             cell = forget.sigmoid() * cell[: len(step)] + enter.sigmoid() * update.tanh()
             state = leave.sigmoid() * cell.tanh()
-        return torch.cat([state, *reversed(finished)])[rank.to(inputs.device)].movedim(0, -2)
+        return torch.cat([state, *reversed(finished)])[rank.to(inputs.device)]
 
 
 def _schedule(graph: Graph, keys: Tensor) -> tuple[Tensor, list[int], Tensor]:

@@ -49,8 +49,9 @@ class SAGEConv(Convolution):
 
     def forward(self, x: ops.Features | tuple[ops.Features, ops.Features], graph: Graph) -> Tensor:
         sources = x[0] if isinstance(x, tuple) else x
+        own: Tensor | None = self.bias
         if self.self_weight is None:
-            own, graph = self.bias, graph.with_self_loops()
+            graph = graph.with_self_loops()
         else:
             own = ops.linear(x[1] if isinstance(x, tuple) else ops.target_rows(graph, x), self.self_weight, self.bias)
         if self.aggregate == "pool":

@@ -15,11 +15,11 @@ from vicinal.ops import dispatch
 from vicinal.ops.features import as_features
 from vicinal.ops.random import new_key
 
-AnyFeatures = TypeVar("AnyFeatures", Tensor, SparseMatrix)
+AnyFeatures = TypeVar("AnyFeatures", bound=Tensor | SparseMatrix)
 
 _UNFUSED: dict[str | None, Callable[[Tensor], Tensor]] = {"elu": F.elu, "gelu": F.gelu, "tanh": torch.tanh}
 ACTIVATIONS = (None, "relu", *_UNFUSED)
-_NO_KEY = torch.zeros((), dtype=torch.int64, device="cpu")
+_NO_KEY = torch.zeros(1, dtype=torch.int64, device="cpu")
 
 
 def activate(
@@ -30,7 +30,7 @@ def activate(
     dropout: float = 0.0,
     training: bool = True,
 ) -> Tensor:
-    """``dropout(activation(x + bias))``, with no mask kept for the backward pass.
+    """``dropout(activation(x + bias))``, keeping at most a bit for each element for the backward pass.
 
     With ``"relu"`` or ``None`` this is one pass over memory; ``"elu"``, ``"gelu"`` and ``"tanh"`` take another.
     """
@@ -48,7 +48,8 @@ def activate(
         rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
         return activate(rows, activation, bias=bias, dropout=p).view(x.shape)
     wide, key = dispatch.widened(x), new_key() if p > 0 else _NO_KEY
-    return _Activate.apply(wide, None if bias is None else bias.to(wide), activation == "relu", p, key).to(x.dtype)
+    fused = _Activate.apply if torch.is_grad_enabled() else dispatch.activate
+    return fused(wide, None if bias is None else bias.to(wide), activation == "relu", p, key).to(x.dtype)
 
 
 def dropout(x: AnyFeatures, p: float = 0.5, training: bool = True) -> AnyFeatures:
@@ -70,7 +71,8 @@ class _Activate(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor) -> Tensor:
         out = dispatch.activate(x, bias, relu, p, key)
         ctx.relu, ctx.p = relu, p
-        ctx.save_for_backward(out if relu else key)
+        # A bit for each element lets the output be freed as soon as the next layer is done with it.
+        ctx.save_for_backward(dispatch.positive_bits(out) if relu else key)
         return out
 
     @staticmethod
@@ -79,9 +81,9 @@ class _Activate(torch.autograd.Function):
         if not ctx.relu:
             grad = _Activate.apply(grad, None, False, ctx.p, saved)
         elif torch.is_grad_enabled():  # a second derivative is wanted
-            grad = grad * (saved > 0) / (1 - ctx.p)
+            grad = grad * dispatch.keep_where(torch.ones_like(grad), saved, 1 / (1 - ctx.p))
         else:
-            grad = dispatch.relu_gradient(grad, saved, 1 / (1 - ctx.p))
+            grad = dispatch.keep_where(grad, saved, 1 / (1 - ctx.p))
         return grad, grad.sum(0) if ctx.needs_input_grad[1] else None, None, None, None
 
 
@@ -100,14 +102,19 @@ class _Thinned(SparseMatrix):
 
     @staticmethod
     def of_matrix(whole: SparseMatrix, p: float, key: Tensor, *, transposed: bool) -> "_Thinned":
-        matrix = whole.T if transposed else whole
-        pattern = matrix.pattern
-        indptr, indices, values = dispatch.tuned().thin(
-            pattern.indptr, pattern.indices, matrix.values, p, key, transposed
-        )
+        matrix = whole._transposed() if transposed else whole
+        pattern, origins = matrix.pattern, whole.pattern.transposed()[1] if transposed else whole.pattern.numbers()
+        indptr, indices, values = dispatch.tuned().thin(pattern.indptr, pattern.indices, matrix.values, origins, p, key)
         return _Thinned(Pattern(indptr, indices, pattern.n_columns), values, recipe=(whole, p, key, transposed))
 
     @untraced
     def _transposed(self) -> SparseMatrix:
         whole, p, key, transposed = self.recipe
         return _Thinned.of_matrix(whole, p, key, transposed=not transposed)
+
+    @untraced
+    def head(self, n_rows: int) -> SparseMatrix:
+        whole, p, key, transposed = self.recipe
+        if transposed:
+            return self[:n_rows]
+        return _Thinned.of_matrix(whole.head(n_rows), p, key, transposed=False)

@@ -99,4 +99,5 @@ route_to_winners = _primitive(
 matmul = _primitive(plain.matmul, 0, lambda x, weight, add: x.new_empty(x.shape[0], weight.shape[1]))
 gram = _primitive(plain.gram, 0, lambda x, y: x.new_empty(x.shape[1], y.shape[1]))
 activate = _primitive(plain.activate, 0, lambda x, bias, relu, p, key: x.new_empty(x.shape))
-relu_gradient = _primitive(plain.relu_gradient, 0, lambda grad, output, scale: grad.new_empty(grad.shape))
+positive_bits = _primitive(plain.positive_bits, 0, lambda x: x.new_empty((x.numel() + 7) // 8, dtype=torch.uint8))
+keep_where = _primitive(plain.keep_where, 0, lambda x, bits, scale: x.new_empty(x.shape))

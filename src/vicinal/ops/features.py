@@ -53,7 +53,7 @@ def target_rows(graph: Graph, x: Features) -> Features:
         return x
     if graph.n_targets > graph.n_nodes:
         raise InputError(f"the targets of {graph!r} are not among its sources; pass x as (sources, targets)")
-    return x[: graph.n_targets] if isinstance(x, SparseMatrix) else x.narrow(-2, 0, graph.n_targets)
+    return x.head(graph.n_targets) if isinstance(x, SparseMatrix) else x.narrow(-2, 0, graph.n_targets)
 
 
 def _cheaper_to_aggregate_first(graph: Graph, x: Tensor, weight: Tensor) -> bool:

@@ -16,7 +16,13 @@ from vicinal.ops import dispatch
 
 def sparse_sum(matrix: SparseMatrix, x: Tensor, add: Tensor | None = None) -> Tensor:
     """``matrix @ x + add``."""
-    return _SparseSum.apply(matrix, matrix.values_like(x), x, add)
+    product = _SparseSum.apply if torch.is_grad_enabled() else _sum
+    return product(matrix, matrix.values_like(x), x, add)
+
+
+def _sum(matrix: SparseMatrix, values: Tensor | None, x: Tensor, add: Tensor | None) -> Tensor:
+    pattern = matrix.pattern.to(x.device)
+    return dispatch.spmm(pattern.indptr, pattern.indices, values, x, add)
 
 
 def sparse_max(matrix: SparseMatrix, x: Tensor) -> Tensor:
@@ -36,8 +42,7 @@ class _SparseSum(torch.autograd.Function):
     def forward(ctx: Any, matrix: SparseMatrix, values: Tensor | None, x: Tensor, add: Tensor | None) -> Tensor:
         ctx.matrix, ctx.add_dims = matrix, 0 if add is None else add.dim()
         ctx.save_for_backward(x if matrix.requires_grad else None)
-        pattern = matrix.pattern.to(x.device)
-        return dispatch.spmm(pattern.indptr, pattern.indices, values, x, add)
+        return _sum(matrix, values, x, add)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

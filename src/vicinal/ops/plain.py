@@ -80,8 +80,20 @@ def activate(x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor) 
     return out
 
 
-def relu_gradient(grad: Tensor, output: Tensor, scale: float) -> Tensor:
-    return torch.where(output > 0, grad * scale, 0).contiguous()
+def positive_bits(x: Tensor) -> Tensor:
+    """Where ``x > 0``, eight elements to a byte."""
+    positive = torch.nn.functional.pad((x > 0).flatten(), (0, -x.numel() % 8))
+    return (positive.view(-1, 8) * _place_values(x.device)).sum(1, dtype=torch.uint8)
+
+
+def keep_where(x: Tensor, bits: Tensor, scale: float) -> Tensor:
+    """``x * scale`` where the bit is set, and 0 elsewhere."""
+    kept = (bits[:, None] & _place_values(x.device)).flatten()[: x.numel()].view(x.shape) > 0
+    return torch.where(kept, x * scale, 0).contiguous()
+
+
+def _place_values(device: torch.device) -> Tensor:
+    return 1 << torch.arange(8, dtype=torch.uint8, device=device)
 
 
 def _chunks(indptr: Tensor, indices: Tensor, width: int) -> Iterator[tuple[slice, Tensor]]:

@@ -27,5 +27,5 @@ def generator() -> torch.Generator | None:
 def new_key() -> Tensor:
     """A number from which one dropout mask follows."""
     if torch.compiler.is_compiling():
-        return torch.randint(2**62, (), device="cpu")
-    return torch.randint(2**62, (), generator=generator(), device="cpu")
+        return torch.randint(2**62, (1,), device="cpu")
+    return torch.randint(2**62, (1,), generator=generator(), device="cpu")

@@ -32,7 +32,8 @@ def sddmm(graph: Graph, source: Tensor, target: Tensor) -> Tensor:
     if source.dim() != 2 or source.shape[1:] != target.shape[1:]:
         raise InputError(f"expected two matrices of one width, not {tuple(source.shape)} and {tuple(target.shape)}")
     wide = widened(source)
-    return sampled_product(graph.matrix.pattern, target.to(wide), wide).to(source.dtype)
+    # The view is for torch.compile, which cannot follow one tensor into two arguments.
+    return sampled_product(graph.matrix.pattern, target.to(wide).view_as(target), wide).to(source.dtype)
 
 
 def reduce_rows(matrix: SparseMatrix, x: Tensor, reduce: str, axis: int) -> Tensor:

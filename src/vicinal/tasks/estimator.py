@@ -125,7 +125,9 @@ class Estimator:
             raise InputError("--seed must be a whole number, not None")
         if self.norm == "none":
             given["norm"] = None
-        return replace(recipe, options={**recipe.options, **(self.options or {})}, **given)
+        recipe = replace(recipe, options={**recipe.options, **(self.options or {})}, **given)
+        recipe.check_options()
+        return recipe
 
     def _device(self) -> torch.device:
         if self.device == "auto":

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vicinal import ops
+from vicinal.data.splits import Split
 from vicinal.graph import Graph
 from vicinal.models import Network, Recipe
+from vicinal.ops.dispatch import tuned
+from vicinal.ops.replay import Replayed
 from vicinal.training.loop import Run, Validation, train
 from vicinal.training.objectives import Objective
+
+_CACHE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,23 @@ class NodeProblem:
     metric: str
     seed: int
     device: torch.device
+    order: np.ndarray | None = None  # the caller's number for each node here, if they were renumbered
+
+    def localised(self, width: int) -> NodeProblem:
+        """With neighbours numbered close together, if the hidden features are too large for the cache."""
+        if self.device.type != "cpu" or 4 * width * self.graph.n_nodes < _CACHE_BYTES:
+            return self
+        order = tuned().locality_order(self.graph.matrix.pattern)
+        return replace(self, graph=self.graph.permute(order), labels=self.labels[order], order=order)
+
+    def arranged(self, x: ops.Features) -> ops.Features:
+        """The caller's node features in the order used here."""
+        return x if self.order is None else x[self.order]
+
+    def renumbered(self, split: Split) -> Split:
+        if self.order is None:
+            return split
+        return Split(*(np.flatnonzero(np.isin(self.order, rows)) for rows in (split.train, split.val, split.test)))
 
     def train(
         self, recipe: Recipe, x: ops.Features, rows: np.ndarray, val_rows: np.ndarray, label: str | None
@@ -33,10 +55,10 @@ class NodeProblem:
             outputs = outputs_for(network, x, self.graph, rows)
             loss = self.objective.loss(self.labels[rows], self.device)
             validate = self.validator(network, x, val_rows) if len(val_rows) and recipe.patience else None
-            return network, train(network, recipe, lambda: [loss(outputs())], validate, label=label)
+            return network, train(network, recipe, lambda: [loss(outputs())], validate, label=label, static=True)
 
     def validator(self, network: Network, x: ops.Features, rows: np.ndarray) -> Callable[[], Validation]:
-        outputs_of_rows, labels = outputs_for(network, x, self.graph, rows), self.labels[rows]
+        outputs_of_rows, labels = Replayed(outputs_for(network, x, self.graph, rows)), self.labels[rows]
         loss = self.objective.loss(labels, self.device)
 
         def validate() -> Validation:

@@ -68,11 +68,12 @@ class NodeEstimator(Estimator):
         encoder, column_notes = FeatureEncoder.fit(data, request.reserved)
         summary += self._say([*column_notes, *supervision.notes])
 
-        problem = NodeProblem(data.graph, labels, objective, metric, self.seed, device)
+        problem = NodeProblem(data.graph, labels, objective, metric, self.seed, device).localised(recipe.hidden)
+        parts = problem.renumbered(parts)
         with _naming_edges(data):
             best = self._best_candidate(data, encoder, recipe, problem, parts)
             summary += self._say(self._remarks(data, best))
-            scores = self._scores(problem, parts, predict_all(best.network, best.x, data.graph, objective))
+            scores = self._scores(problem, parts, predict_all(best.network, best.x, problem.graph, objective))
             if self.baselines and (len(parts.test) or len(parts.val)):
                 is_same = best.encoder is encoder and recipe.row_norm == MODELS["mlp"].row_norm
                 scores["baselines"] = self._baselines(data, encoder, best.x if is_same else None, problem, parts)
@@ -107,7 +108,7 @@ class NodeEstimator(Estimator):
         check_choice("--graph-features", self.graph_features, ("auto", "none", "structure", "communities"))
 
         def candidate(encoder: FeatureEncoder) -> _Candidate:
-            x = encoder.encode(data, recipe.row_norm, problem.device)
+            x = problem.arranged(encoder.encode(data, recipe.row_norm, problem.device))
             return _Candidate(encoder, x, *problem.train(recipe, x, parts.train, parts.val, self._label(self.model)))
 
         if self.graph_features in ("auto", "none") and encoder.has_own_features:
@@ -153,7 +154,7 @@ class NodeEstimator(Estimator):
         trivial = no_graph = objective.trivial(problem.labels[parts.train], len(rows))
         if encoder.has_own_features:
             recipe = MODELS["mlp"]
-            x = encoder.encode(data, recipe.row_norm, problem.device) if x is None else x
+            x = problem.arranged(encoder.encode(data, recipe.row_norm, problem.device)) if x is None else x
             network, _ = problem.train(recipe, x, parts.train, parts.val, self._label("without the graph"))
             no_graph = predict_all(network, x[rows], Graph.from_edges([], [], len(rows)), objective)
         guesses = {"trivial": trivial, "no_graph": no_graph}

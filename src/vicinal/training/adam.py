@@ -5,34 +5,33 @@ from torch import Tensor
 
 
 class Adam:
-    """``torch.optim.Adam`` at its default betas and epsilon, with a weight decay for each parameter.
-
-    The parameters become views of one vector, so that a step is a few operations however many there are.
-    """
+    """``torch.optim.Adam(fused=True)`` at its default betas and epsilon, with a weight decay for each parameter."""
 
     def __init__(self, parameters: list[Tensor], decays: list[float], learning_rate: float) -> None:
-        self.parameters, self.learning_rate, self.steps = parameters, learning_rate, 0
-        sizes = [parameter.numel() for parameter in parameters]
-        self.weights = torch.cat([parameter.detach().flatten() for parameter in parameters])
-        for parameter, part in zip(parameters, self.weights.split(sizes), strict=True):
-            parameter.data = part.view_as(parameter)
-        self.gradient, self.mean, self.square = (torch.zeros_like(self.weights) for _ in range(3))
-        self.parts = [part.view_as(like) for part, like in zip(self.gradient.split(sizes), parameters, strict=True)]
-        self.decays = decays
+        self.parameters, self.decays, self.learning_rate = parameters, decays, learning_rate
+        self.means, self.squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
+        self.steps = torch.zeros((), device=parameters[0].device)
+        self.groups = {decay: [at for at, own in enumerate(decays) if own == decay] for decay in decays}
 
     def step(self, loss: Tensor) -> None:
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         self.steps += 1
-        with torch.no_grad():
-            for part, gradient, parameter, decay in zip(
-                self.parts, gradients, self.parameters, self.decays, strict=True
-            ):
-                torch.add(gradient, parameter, alpha=decay, out=part)
-            self.mean.lerp_(self.gradient, 0.1)
-            self.square.lerp_(self.gradient.square_(), 0.001)
-            correction = (1 - 0.999**self.steps) ** 0.5
-            spread = torch.sqrt(self.square, out=self.gradient).add_(1e-8 * correction)
-            self.weights.addcdiv_(self.mean, spread, value=-self.learning_rate * correction / (1 - 0.9**self.steps))
+        for decay, members in self.groups.items():
+            torch._fused_adam_(
+                [self.parameters[at].detach() for at in members],
+                [gradients[at].contiguous() for at in members],  # the kernel walks memory, whatever the strides
+                [self.means[at] for at in members],
+                [self.squares[at] for at in members],
+                [],
+                [self.steps] * len(members),
+                lr=self.learning_rate,
+                beta1=0.9,
+                beta2=0.999,
+                weight_decay=decay,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
 
     def penalty(self) -> float:
         """The term of the loss that the weight decay stands for."""

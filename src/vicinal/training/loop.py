@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from torch.nn import Module
 
 from vicinal.errors import InputError
 from vicinal.models import Recipe
+from vicinal.ops.replay import Replayed
 from vicinal.training.adam import Adam
 from vicinal.training.progress import progress_bar
 
@@ -41,11 +43,13 @@ def train(
     validate: Callable[[], Validation] | None,
     *,
     label: str | None = None,
+    static: bool = False,
 ) -> Run:
     """Train in place, and leave the network in evaluation mode.
 
     ``losses()`` yields the loss of each batch of one epoch. Without ``validate`` or patience, every epoch runs.
-    ``label`` titles the progress bar; without one there is no bar.
+    ``label`` titles the progress bar; without one there is no bar. ``static`` promises that every epoch does the
+    same operations on the same tensors, so that a small one can be replayed.
     """
     parameters: list[Tensor] = list(network.parameters())
     decays = [0.0 if at and recipe.decay_first_only else recipe.weight_decay for at in range(len(parameters))]
@@ -53,11 +57,15 @@ def train(
     stopping = None
     if validate is not None and recipe.patience is not None:
         stopping = (_StopOnTrend if recipe.stop_on_trend else _KeepBest)(network, optimiser, recipe.patience)
+    run_epoch: Callable[[], Tensor] = partial(_epoch, optimiser, losses)
+    run_epoch = Replayed(run_epoch) if static else run_epoch
     history: list[Epoch] = []
     network.train()
     with progress_bar(label, recipe.epochs) as advance, torch.enable_grad():
         for _ in range(recipe.epochs):
-            started, loss, validation = time.perf_counter(), _epoch(optimiser, losses()), None
+            started, loss, validation = time.perf_counter(), run_epoch().item(), None
+            if not math.isfinite(loss):
+                raise InputError("training diverged: the loss is no longer finite. Try a lower --learning-rate")
             if stopping and validate:
                 with torch.no_grad():
                     network.eval()
@@ -71,15 +79,12 @@ def train(
     return Run(history, stopping.finish() if stopping else len(history))
 
 
-def _epoch(optimiser: Adam, losses: Iterable[Tensor]) -> float:
+def _epoch(optimiser: Adam, losses: Callable[[], Iterable[Tensor]]) -> Tensor:
     values = []
-    for loss in losses:
+    for loss in losses():
         optimiser.step(loss)
-        values.append(loss.item())
-    mean = sum(values) / len(values)
-    if not math.isfinite(mean):
-        raise InputError("training diverged: the loss is no longer finite. Try a lower --learning-rate")
-    return mean
+        values.append(loss.detach())
+    return values[0] if len(values) == 1 else torch.stack(values).mean()
 
 
 @dataclass

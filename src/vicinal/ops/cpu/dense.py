@@ -4,7 +4,7 @@ NumPy's BLAS, one block of rows to a thread, matches PyTorch's on square shapes 
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from vicinal.ops.cpu import threads
 from vicinal.ops.cpu.memory import empty
+from vicinal.ops.replay import taped
 
 _BLOCK = 2048  # rows
 _MOST_PARTIAL_SUMS = 32
@@ -49,19 +50,24 @@ def _blas() -> ThreadpoolController:
 _serial_blas = _SerialBlas()
 
 
+@taped
+def _run(block: Callable[..., None], bounds: list[int], out: np.ndarray) -> None:
+    with _serial_blas():
+        threads.run(block, bounds, out)
+
+
 def matmul(x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
     left, right = x.numpy(force=True), weight.contiguous().numpy(force=True)
     out = empty(len(left), right.shape[1])
     extra = None if add is None else np.broadcast_to(add.numpy(force=True), out.shape)
 
     @np.errstate(all="ignore")
-    def block(start: int, stop: int) -> None:
+    def block(start: int, stop: int, out: np.ndarray) -> None:
         np.matmul(left[start:stop], right, out=out[start:stop])
         if extra is not None:
             out[start:stop] += extra[start:stop]
 
-    with _serial_blas():
-        threads.run(block, _blocks(len(left), max(_BLOCK, 64 * threads.GRAIN // max(right.size, 1))))
+    _run(block, _blocks(len(left), max(_BLOCK, 64 * threads.GRAIN // max(right.size, 1))), out)
     return torch.from_numpy(out)
 
 
@@ -71,11 +77,10 @@ def gram(x: Tensor, y: Tensor) -> Tensor:
     partial = np.empty((len(bounds) - 1, left.shape[1], right.shape[1]), np.float32)
 
     @np.errstate(all="ignore")
-    def block(start: int, stop: int) -> None:
-        np.matmul(left[start:stop].T, right[start:stop], out=partial[bounds.index(start)])
+    def block(start: int, stop: int, out: np.ndarray) -> None:
+        np.matmul(left[start:stop].T, right[start:stop], out=out[bounds.index(start)])
 
-    with _serial_blas():
-        threads.run(block, bounds)
+    _run(block, bounds, partial)
     return torch.from_numpy(partial).sum(0)
 
 

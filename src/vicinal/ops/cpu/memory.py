@@ -25,7 +25,7 @@ def empty(*shape: int, dtype: type = np.float32) -> np.ndarray:
 
 def array(tensor: Tensor) -> np.ndarray:
     """A contiguous view of a tensor, or else a copy."""
-    view = tensor.numpy(force=True)
+    view = (tensor.detach() if tensor.requires_grad else tensor).numpy()
     if view.flags.c_contiguous:
         return view
     copy = empty(*view.shape, dtype=view.dtype.type)

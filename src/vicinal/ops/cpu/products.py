@@ -12,12 +12,13 @@ from vicinal.ops.cpu.jit import inlined, kernel
 from vicinal.ops.cpu.memory import array, empty, flat
 
 LOOKAHEAD = 24  # entries between asking for a source's row and using it
+_CACHED = 1 << 17  # elements that stay near the core anyway
 
 
 def spmm(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor, add: Tensor | None) -> Tensor:
     starts, out = indptr.numpy(), empty(indptr.shape[0] - 1, x.shape[1])
-    add_stride = x.shape[1] if add is not None and add.dim() == 2 else 0
-    bounds = threads.split_by_entries(starts, x.shape[1])
+    add_stride = out.shape[1] if add is not None and add.dim() == 2 else 0
+    bounds = threads.split_by_entries(starts, out.shape[1])
     threads.run(_spmm, bounds, starts, indices.numpy(), flat(values), array(x), flat(add), add_stride, out)
     return torch.from_numpy(out)
 
@@ -39,7 +40,8 @@ def _sum_tile(lanes: int) -> Callable[..., None]:
         width = x.shape[1]
         total = simd.load(add, row * add_stride + column, lanes) if len(add) else simd.splat(np.float32(0), lanes)
         for entry in range(indptr[row], indptr[row + 1]):
-            simd.prefetch(x, ahead(indices, entry) * width + column, lanes)
+            if x.size > _CACHED:
+                simd.prefetch(x, ahead(indices, entry) * width + column, lanes)
             source = simd.load(x, indices[entry] * width + column, lanes)
             total = simd.multiply_add(simd.splat(value_at(values, entry), lanes), source, total)
         simd.store(out, row * width + column, total)

@@ -134,6 +134,31 @@ def where_equal(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _lanewise(choose, then, a, b, then, otherwise)
 
 
+@intrinsic
+def positive_lanes(_: Any, a: Any) -> Any:
+    """A bit for each of eight lanes, set where it is greater than 0."""
+
+    def pack(builder: Any, a: Any) -> Any:
+        return builder.bitcast(builder.fcmp_ordered(">", a, a.type(None)), ir.IntType(8))
+
+    return _lanewise(pack, types.uint8, a)
+
+
+@intrinsic
+def keep_lanes(_: Any, bits: Any, a: Any) -> Any:
+    """Zero those of eight lanes whose bit is clear."""
+
+    def unpack(builder: Any, bits: Any, a: Any) -> Any:
+        return builder.select(builder.bitcast(bits, ir.VectorType(ir.IntType(1), 8)), a, a.type(None))
+
+    return _lanewise(unpack, a, bits, a)
+
+
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    return _lanewise(lambda builder, word: builder.ctpop(word), word, word)
+
+
 def tiled(make_tile: Callable[[int], Callable[..., None]]) -> Any:
     """Make ``cover(width, args)``, which covers a row's columns with calls of ``make_tile(lanes)(column, args)``.
 

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from vicinal.ops.replay import taped
+
 GRAIN = 1 << 19  # multiply-adds that repay waking a thread, about 50 microseconds
 _CHUNKS_PER_THREAD = 4
 
@@ -36,8 +38,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+@taped
 def run(kernel: Callable[..., None], bounds: Sequence[int], *args: Any) -> None:
     """Call ``kernel(start, stop, *args)`` for each range between ``bounds``."""
+    if len(bounds) == 2:
+        return kernel(*bounds, *args)
     n_threads = min(torch.get_num_threads(), len(bounds) - 1)
     pending, errors = list(pairwise(bounds))[::-1], []
 
@@ -64,13 +69,10 @@ def run(kernel: Callable[..., None], bounds: Sequence[int], *args: Any) -> None:
         raise errors.pop()
 
 
-def _n_chunks(cost: int) -> int:
-    n_threads = torch.get_num_threads()
-    return 1 if n_threads == 1 else max(1, min(cost // GRAIN, n_threads * _CHUNKS_PER_THREAD))
-
-
 def split_evenly(n_items: int, item_cost: int) -> list[int]:
-    n_chunks = _n_chunks(n_items * item_cost)
+    if n_items * item_cost < 2 * GRAIN or torch.get_num_threads() == 1:
+        return [0, n_items]
+    n_chunks = min(n_items * item_cost // GRAIN, torch.get_num_threads() * _CHUNKS_PER_THREAD, n_items)
     return [n_items * chunk // n_chunks for chunk in range(n_chunks + 1)]
 
 

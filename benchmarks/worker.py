@@ -1,0 +1,99 @@
+"""Time one contender on one case, in a process of its own: worker.py LIBRARY VARIANT CASE_JSON FOLDER."""
+
+import importlib
+import json
+import re
+import sys
+import time
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+WARM_UP = 2
+
+
+def load(folder):
+    features = folder / "features.npy"
+    return SimpleNamespace(
+        adjacency=sp.csr_matrix(sp.load_npz(folder / "adjacency.npz")),
+        features=np.load(features) if features.exists() else sp.csr_matrix(sp.load_npz(folder / "features.npz")),
+        labels=np.load(folder / "labels.npy"),
+        train=np.load(folder / "train.npy"),
+    )
+
+
+def timed(step, n_steps):
+    """Each step's seconds. A slow contender stops after three timed steps and five seconds."""
+    seconds = []
+    while len(seconds) < n_steps and (len(seconds) < WARM_UP + 3 or sum(seconds[WARM_UP:]) < 5):
+        started = time.perf_counter()
+        step()
+        seconds.append(time.perf_counter() - started)
+    return seconds
+
+
+def epochs(peer, variant, case, data):
+    """The paper's GCN, at the case's width and depth, from a peer's layers."""
+    n_steps = WARM_UP + case["steps"]
+    if hasattr(peer, "epochs"):
+        return peer.epochs(case, data, n_steps)
+    widths = [data.features.shape[1], *[case["hidden"]] * (case["layers"] - 1), int(data.labels.max()) + 1]
+    layers, calls = zip(*peer.layers("gcn", widths, data.adjacency, variant, bias=False), strict=True)
+    inputs = dropped_inputs(data.features, variant)
+    train, labels = torch.from_numpy(data.train), torch.from_numpy(data.labels[data.train])
+    groups = [{"params": layer.parameters(), "weight_decay": 0 if at else 5e-4} for at, layer in enumerate(layers)]
+    optimiser = torch.optim.Adam(groups, lr=0.01, fused=torch.__version__ >= "2.4" or None)
+
+    def loss():
+        h = calls[0](inputs())
+        for call in calls[1:]:
+            h = call(torch.nn.functional.dropout(h.relu(), 0.5))
+        return torch.nn.functional.cross_entropy(h[train], labels)
+
+    loss = torch.compile(loss) if "compiled" in variant else loss
+
+    def step():
+        optimiser.zero_grad()
+        loss().backward()
+        optimiser.step()
+
+    return timed(step, n_steps)
+
+
+def dropped_inputs(features, variant):
+    if sp.issparse(features):
+        features = sp.csr_matrix(features.multiply(1 / np.maximum(features.sum(1), 1e-9)))
+    if "sparse features" not in variant:
+        x = torch.from_numpy(features.toarray() if sp.issparse(features) else features)
+        return lambda: torch.nn.functional.dropout(x, 0.5)
+    indptr, indices, values = map(torch.from_numpy, (features.indptr, features.indices, features.data))
+    return lambda: torch.sparse_csr_tensor(indptr, indices, torch.nn.functional.dropout(values, 0.5), features.shape)
+
+
+def layer_steps(peer, variant, case, data):
+    """Forward and backward through one layer, with gradients for its input too."""
+    n, width = data.adjacency.shape[0], case["width"]
+    ((layer, call),) = peer.layers(case["layer"], [width, width], data.adjacency, variant)
+    call = torch.compile(call) if "compiled" in variant else call
+    x = torch.randn(n, width, requires_grad=True)
+    grad = torch.randn(n, width)
+
+    def step():
+        x.grad = None
+        layer.zero_grad()
+        call(x).backward(grad)
+
+    return timed(step, WARM_UP + case["steps"])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    library, variant, case, folder = sys.argv[1:]
+    case, peer = json.loads(case), importlib.import_module(f"contenders.with_{library}")
+    seconds = (layer_steps if "layer" in case else epochs)(peer, variant, case, load(Path(folder)))
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    print(json.dumps({"seconds": float(np.median(seconds[WARM_UP:])), "bytes": peak}))

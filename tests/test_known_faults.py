@@ -1,0 +1,64 @@
+"""Small cases that other graph libraries have got wrong. P is the path 0-1-2 with x = (1, 2, 4)."""
+
+import pytest
+import scipy.sparse as sp
+import torch
+from examples import close, path
+
+from vicinal import Graph, GraphBatch, InputError, nn, ops, read_graph
+
+X = torch.tensor([[1.0], [2], [4]])
+ON_P = [1.3165, 2.7079, 2.8165]
+
+
+@pytest.fixture
+def gcn():
+    layer = nn.GCNConv(1, 1, bias=False)
+    torch.nn.init.ones_(layer.weight)
+    return lambda graph, x=X: layer(x, graph).flatten()
+
+
+@pytest.mark.parametrize("rows", ["0,1\n1,2", "0,1\n1,0\n1,2\n2,1", "0,1\n0,1\n1,2"])
+def test_edges_listed_once_both_ways_or_twice(gcn, write, rows):
+    close(gcn(read_graph(write("edges.csv", f"source,target\n{rows}")).graph), ON_P)
+
+
+def test_a_negative_weight_is_an_error_that_names_the_edge(gcn):
+    with pytest.raises(InputError, match="edge 1 -> 0 has weight -2"):
+        gcn(Graph.from_edges([0, 1], [1, 2], weight=[-2, 1]))
+
+
+def test_a_layer_keeps_nothing_of_an_earlier_graph(gcn):
+    close(gcn(path()), ON_P)
+    close(
+        gcn(Graph.from_edges([0, 1, 2], [1, 2, 3]), torch.tensor([[1.0], [2], [4], [8]])),
+        [1.3165, 2.4082, 5.2660, 5.6330],
+    )
+
+
+def test_a_self_loop_in_a_list_and_in_a_matrix(gcn):
+    for graph in (Graph.from_edges([0, 1, 0], [1, 2, 0]), Graph.from_dense([[1, 1, 0], [1, 0, 1], [0, 1, 0]])):
+        close(gcn(graph), [1.3333, 2.6330, 2.8165])
+
+
+def test_rows_of_a_matrix_are_sources(gcn):
+    matrix = sp.csr_array([[0, 1, 1], [0, 0, 1], [0, 0, 0]])
+    for graph in (Graph.from_edges([0, 0, 1], [1, 2, 2], directed=True), Graph.from_scipy(matrix)):
+        close(gcn(graph), [1, 1.7071, 2.7272])
+
+
+def test_a_block_has_the_whole_graphs_degrees(gcn):
+    block, sources = path().block([0])
+    close(gcn(block, X[sources]), ON_P[:1])
+
+
+def test_ids_are_not_row_numbers(gcn):
+    data = read_graph({"source": [1, 2], "target": [2, 3]}, {"id": [1, 2, 3]})
+    assert data.ids.to_list() == [1, 2, 3]
+    close(gcn(data.graph), ON_P)
+    close(gcn(GraphBatch.of([data.graph] * 2), X.repeat(2, 1)), ON_P * 2)
+
+
+def test_pooling_keeps_a_last_graph_without_nodes():
+    batch = GraphBatch.of([Graph.from_edges([], [], n) for n in (2, 1, 0)])
+    close(ops.segment_reduce(X, batch.membership, batch.n_graphs).flatten(), [3, 4, 0])
