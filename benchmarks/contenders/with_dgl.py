@@ -13,4 +13,8 @@ def layers(name, widths, adjacency, variant, **keywords):
     graph.create_formats_()
     make = {"gcn": nn.GraphConv, "sage": lambda *pair: nn.SAGEConv(*pair, "mean")}[name]
     made = [make(*pair, **keywords) for pair in pairwise(widths)]
-    return [(layer, lambda x, layer=layer: layer(graph, x)) for layer in made]
+    calls = [lambda x, layer=layer: layer(graph, x) for layer in made]
+    if "sparse features" in variant:  # GraphConv scales its input, which a sparse tensor refuses
+        aggregate = nn.GraphConv(widths[1], widths[1], weight=False, **keywords)
+        calls[0] = lambda x: aggregate(graph, x @ made[0].weight)
+    return list(zip(made, calls, strict=True))

@@ -12,6 +12,7 @@ MISSING_NUMBER = [*MISSING, "none", "nil", "missing", "unknown", "n.a.", "-", "-
 BOOLEANS = {"false": "0", "true": "1", "no": "0", "yes": "1"}
 
 _DECORATION = r"[\s$€£¥%'\u2019]"  # currency, per cent, and spaces or apostrophes between thousands
+_UNIT = r"(\d) ([\p{L}°/²³]{1,8})$"  # as in "12 kg", if every cell has the same
 _GROUPED = {".": r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$", ",": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"}
 _NUMBER = re.compile(r"[+-]?(\d[\d.,]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _SAMPLE_CELLS = 500_000
@@ -60,6 +61,9 @@ def try_numbers(table: Table, column: pl.Series) -> tuple[pl.Series, pl.Series |
         if numbers.null_count() == column.null_count():
             return numbers, None
     text = column.str.strip_chars().str.to_lowercase().replace(MISSING_NUMBER, None).replace(BOOLEANS)
+    units = text.drop_nulls().str.extract(_UNIT, 2)
+    if not units.has_nulls() and units.n_unique() == 1:
+        text = text.str.replace(_UNIT, "$1")
     text = text.str.replace_all(_DECORATION, "").str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", "-$1")
     mark = table.decimal or _column_mark(table, column, text)
     ungrouped = text.str.replace_all("," if mark == "." else ".", "", literal=True)

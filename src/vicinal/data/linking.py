@@ -12,6 +12,7 @@ from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 
 _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         keys = _distinct_keys(nodes, ids)
         nodes, rules = replace(nodes, frame=nodes.frame.drop(ids.name)), replace(rules, id=ids.name)
     numbers = positions(named, keys)
+    if keys[-1].casefold() in _TOTALS and not (numbers == len(keys) - 1).any():
+        raise nodes.error(len(keys) - 1, f"{keys[-1]!r} is in no edge and looks like a row of totals; remove it")
     if (at := first(numbers.is_null())) is not None and rules.unknown_nodes != "drop":
         if rules.unknown_nodes != "add":
             raise edges.error(

@@ -92,10 +92,8 @@ def fit_classes(table: Table, column: pl.Series, keys: pl.Series, known: np.ndar
     is_typed = column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean
     seen = pl.DataFrame({"key": keys, "spelling": column if is_typed else as_text(column)})[known].drop_nulls("key")
     classes = seen.group_by("key").agg(pl.col("spelling").mode().min(), pl.len())
-    classes = classes.sort("key")
-    values = classes["key"].cast(pl.Float64, strict=False)
-    if not values.has_nulls():
-        classes = classes[np.argsort(values.to_numpy(), kind="stable")]
+    key = pl.col("key")
+    classes = classes.sort(key.cast(pl.Float64, strict=False), key.str.to_lowercase(), key, nulls_last=True)
     if classes.height > MAX_CLASSES:
         raise InputError(
             f"{table.name}: column {column.name!r} has {classes.height:,} classes; the limit is {MAX_CLASSES:,}"

@@ -61,7 +61,7 @@ class Recipe:
 
 
 MODELS: dict[str, Recipe] = {
-    "auto": Recipe("gcn", hidden=128, skip=True, head=True, drop_inputs=False, row_norm="length"),
+    "auto": Recipe("sage", layers=3, dropout=0.4, drop_inputs=False, head=True, row_norm="length", weight_decay=5e-5),
     "gcn": Recipe(
         "gcn", {"bias": False}, hidden=16, decay_first_only=True, epochs=200, patience=10, stop_on_trend=True
     ),

@@ -8,7 +8,7 @@ class Adam:
     """``torch.optim.Adam(fused=True)`` at its default betas and epsilon, with a weight decay for each parameter."""
 
     def __init__(self, parameters: list[Tensor], decays: list[float], learning_rate: float) -> None:
-        self.parameters, self.decays, self.learning_rate = parameters, decays, learning_rate
+        self.parameters, self.learning_rate = parameters, learning_rate
         self.means, self.squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
         self.steps = torch.zeros((), device=parameters[0].device)
         self.groups = {decay: [at for at, own in enumerate(decays) if own == decay] for decay in decays}
@@ -32,8 +32,3 @@ class Adam:
                 amsgrad=False,
                 maximize=False,
             )
-
-    def penalty(self) -> float:
-        """The term of the loss that the weight decay stands for."""
-        pairs = zip(self.parameters, self.decays, strict=True)
-        return sum(decay / 2 * float(parameter.detach().square().sum()) for parameter, decay in pairs if decay)

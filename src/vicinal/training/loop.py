@@ -54,9 +54,9 @@ def train(
     parameters: list[Tensor] = list(network.parameters())
     decays = [0.0 if at and recipe.decay_first_only else recipe.weight_decay for at in range(len(parameters))]
     optimiser = Adam(parameters, decays, recipe.learning_rate)
-    stopping = None
+    stopping: _StopOnTrend | _KeepBest | None = None
     if validate is not None and recipe.patience is not None:
-        stopping = (_StopOnTrend if recipe.stop_on_trend else _KeepBest)(network, optimiser, recipe.patience)
+        stopping = _StopOnTrend(recipe.patience) if recipe.stop_on_trend else _KeepBest(network, recipe.patience)
     run_epoch: Callable[[], Tensor] = partial(_epoch, optimiser, losses)
     run_epoch = Replayed(run_epoch) if static else run_epoch
     history: list[Epoch] = []
@@ -92,7 +92,6 @@ class _KeepBest:
     """Keep the best epoch; stop when neither the metric nor the loss has improved for ``patience`` epochs."""
 
     network: Module
-    optimiser: Adam
     patience: int
 
     def __post_init__(self) -> None:
@@ -117,17 +116,18 @@ class _KeepBest:
 
 @dataclass
 class _StopOnTrend:
-    """Kipf and Welling's rule: stop when the penalised loss exceeds its mean over the ``patience`` epochs before."""
+    """Kipf and Welling's rule: stop when the loss exceeds its mean over the ``patience`` epochs before.
 
-    network: Module
-    optimiser: Adam
+    Their code adds the weight penalty to that loss. It rises in the first epochs, and ends some runs at chance level.
+    """
+
     patience: int
 
     def __post_init__(self) -> None:
         self.losses: list[float] = []
 
     def is_done(self, validation: Validation) -> bool:
-        self.losses.append(validation.loss + self.optimiser.penalty())
+        self.losses.append(validation.loss)
         before = self.losses[-self.patience - 1 : -1]
         return len(self.losses) > self.patience + 1 and self.losses[-1] > sum(before) / self.patience
 
