@@ -36,7 +36,21 @@ def test_help_and_import_load_no_heavy_library():
 
 def test_each_flag_is_a_keyword():
     assert {*flags.READING, *flags.COLUMNS, "edges", "nodes"} == set(inspect.signature(vicinal.read_graph).parameters)
+    assert {*flags.FILTERING, "data"} == set(inspect.signature(vicinal.filter_columns).parameters)
     assert {*flags.TRAINING, "class_weight", "graph_features"} == set(vicinal.NodeClassifier().get_params())
+
+
+def test_filter(cli, write, tmp_path):
+    nodes = write("n.csv", "name,level,flat,kind\na,0,5,u\nb,3,5,v\nc,,5,u\nd,,5,v\n")
+    tables = "--edges", write("e.csv", "from,to\na,b\nb,c\n"), "--nodes", nodes
+    assert cli("filter", *tables, "--plot", tmp_path / "spectrum.png", "-o", tmp_path / "out.csv")[0] == 0
+    result = pl.read_csv(tmp_path / "out.csv")
+    smoother = np.linalg.inv(np.eye(3) + np.array([[1, -1, 0], [-0.5, 1, -0.5], [0, -1, 1]]))[:, :2]
+    assert result["level"].to_list() == [*map(pytest.approx, smoother @ [0, 3] / smoother.sum(1)), None]
+    assert (result.columns, result["flat"].to_list()) == (["name", "level", "flat", "kind"], pytest.approx([5] * 4))
+    assert (tmp_path / "spectrum.png").read_bytes().startswith(b"\x89PNG")
+    refused(cli, tmp_path, "row 4, column 'level'", "filter", *tables, "--filter", "high-pass", "--cutoff", 1)
+    refused(cli, tmp_path, "--cutoff twice", "filter", *tables, "--filter", "band-pass", "--cutoff", 1)
 
 
 def test_json_scores(cli, tables):

@@ -3,7 +3,7 @@
 import pytest
 import scipy.sparse as sp
 import torch
-from examples import close, path
+from examples import close, path, star
 
 from vicinal import Graph, GraphBatch, InputError, nn, ops, read_graph
 
@@ -62,3 +62,8 @@ def test_ids_are_not_row_numbers(gcn):
 def test_pooling_keeps_a_last_graph_without_nodes():
     batch = GraphBatch.of([Graph.from_edges([], [], n) for n in (2, 1, 0)])
     close(ops.segment_reduce(X, batch.membership, batch.n_graphs).flatten(), [3, 4, 0])
+
+
+def test_an_unnormalised_chebyshev_layer_is_the_same_beside_a_star():
+    layer = nn.ChebConv(1, 2, laplacian="combinatorial")
+    close(layer(torch.cat([X, torch.ones(10, 1)]), GraphBatch.of([path(), star(9)]))[:3], layer(X, path()))

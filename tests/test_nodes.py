@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 import vicinal
 from vicinal import Graph, GraphData, InputError, NodeClassifier, NodeRegressor, NotFittedError, read_graph
+from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.synthetic import computer_network
 from vicinal.models import MODELS
+from vicinal.models.recipe import NETWORKS
 from vicinal.ops.replay import Replayed
 
 QUICK = {"epochs": 30, "baselines": False, "verbose": False}
@@ -69,15 +71,17 @@ def test_every_model_learns_saves_loads_and_ignores_row_order(name, network, dat
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("extras", [{}, {"skip": True, "norm": "batch", "layers": 3}])
+@pytest.mark.parametrize("extras", [{}, {"skip": True, "norm": "batch", "layers": 2}])
 def test_replaying_a_step_trains_the_same_model(name, extras, monkeypatch, rng):
+    if extras and (MODELS[name].architecture in NETWORKS or name == "spectral"):
+        extras = {}
     n = 5000 if extras else 600  # the larger takes the tall dense product, and the smaller runs on blocks
     graph = Graph.from_edges(*rng.integers(n, size=(2, 2 * n)), n)
     data, labels = GraphData(graph, rng.random((n, 40)) < 0.2), rng.integers(3, size=n)
     split = np.resize(["train"] * (12 if extras else 1) + ["val", "", "", "", "", "", "", ""], n)
 
     def history():
-        model = NodeClassifier(model=name, hidden=8, **extras, **{**QUICK, "epochs": 6}).fit(data, labels, split)
+        model = NodeClassifier(model=name, hidden=8, patience=9, **extras, **{**QUICK, "epochs": 6}).fit(data, labels, split)
         return np.array([(epoch.loss, epoch.validation.loss) for epoch in model.history_])
 
     replayed = history()
@@ -251,6 +255,29 @@ def test_a_model_says_what_it_cannot_use(network):
     summary = " ".join(NodeClassifier(model="sage-pool", **QUICK).fit(read_graph(edges, network[0]), "status").summary_)
     assert "cannot use the edge weights" in summary
     assert "cannot use the edge columns 'cable'" in summary
+
+
+@pytest.mark.parametrize("name", ["gine", "fingerprint", "edge-embedding", "graph-network"])
+def test_edge_columns_are_learned_from(name, rng, tmp_path):
+    ends, kind = rng.integers(400, size=(2, 700)), rng.choice(["fibre", "copper", "radio"], 700)
+    on_radio = np.isin(np.arange(400), ends[:, kind == "radio"])
+    data = read_graph(
+        {"source": ends[0], "target": ends[1], "kind": kind}, {"id": range(400), "x": rng.normal(size=400)}
+    )
+    NodeClassifier(model=name, dropout=0.1, **{**QUICK, "epochs": 100}).fit(data, on_radio).save(tmp_path / "model")
+    assert (vicinal.load(tmp_path / "model").predict(data)["prediction"].to_numpy() == on_radio).mean() > 0.93
+
+
+def test_rows_of_one_pair_give_the_mean_of_their_features():
+    data = read_graph({"source": [0, 1, 1], "target": [1, 0, 2], "km": [1.0, 3.0, 8.0]})
+    features = EdgeEncoder.fit(data)[0].encode(data).ravel() * np.std([1, 3, 8]) + 4
+    assert features.tolist() == pytest.approx([2, 2, 8, 8])
+
+
+def test_a_spectral_model_refuses_another_graph(network, data):
+    model = NodeClassifier(model="spectral", **QUICK).fit(data, "status")
+    with pytest.raises(InputError, match="tied to the graph"):
+        model.predict(read_graph(network[1][1:], network[0]))
 
 
 def test_scikit_learns_protocol(fitted, data):

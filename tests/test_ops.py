@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from vicinal import Graph, InputError, SparseMatrix, ops
 from vicinal.ops.cpu import threads
 
-REDUCTIONS = ["sum", "mean", "max", "min"]
+REDUCTIONS = ["sum", "mean", "max", "min", "product"]
 widths = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 40, 63, 64, 65, 100, 129, 200])
 
 
@@ -21,6 +21,8 @@ def dense_spmm(graph, x, reduce, weight):
     present = (receiving(graph) != 0)[:, :, None]
     if reduce in ("sum", "mean"):
         return a @ x / (present.sum(1).clamp(min=1) if reduce == "mean" else 1)
+    if reduce == "product":
+        return torch.where(present, a[:, :, None] * x, 1).prod(1)
     sign = 1 if reduce == "max" else -1
     best = torch.where(present, sign * a[:, :, None] * x, -torch.inf).amax(1)
     return torch.where(present.any(1), sign * best, 0)
@@ -70,7 +72,7 @@ def test_first_and_second_derivatives_in_float64():
     assert torch.autograd.gradcheck(lambda w: ops.segment_softmax(w, graph), weight)
 
 
-@pytest.mark.parametrize("reduce", REDUCTIONS)
+@pytest.mark.parametrize("reduce", REDUCTIONS[:4])
 def test_back_ends_agree_on_a_graph_that_needs_several_threads(reduce, rng):
     graph = Graph.from_edges(rng.zipf(1.5, 60_000) % 5000, rng.integers(5000, size=60_000), 5000, rng.random(60_000))
 
@@ -93,13 +95,68 @@ def test_vectors_batches_and_strided_inputs(backend):
         close(ops.spmm(graph, x), receiving(graph).float() @ x)
 
 
+def test_a_product_with_zeros_and_negatives(backend):
+    graph = Graph.from_edges([0, 1, 2], [3, 3, 3], directed=True)
+    x = torch.tensor([[2.0, 0, 0, -1], [-3, 5, 0, -2], [4, -2, 7, 3], [1, 1, 1, 1]])
+    same_values_and_gradients(lambda x: ops.spmm(graph, x, "product")[3], lambda x: x[:3].prod(0), x)
+
+
+@given(graph=graphs, width=widths, k=st.integers(1, 5))
+def test_top_k(backend, graph, width, k):
+    def reference(x):
+        tops = [(row[:, None] * x)[row != 0].sort(0, descending=True).values[:k] for row in receiving(graph).float()]
+        return torch.stack([torch.nn.functional.pad(top, (0, 0, 0, k - len(top))) for top in tops])
+
+    same_values_and_gradients(lambda x: ops.top_k(graph, x, k), reference, torch.randn(graph.n_nodes, width))
+
+
+@given(graph=graphs, width=widths, heads=st.sampled_from([1, 2, 4, 7, 8, 11]), shared=st.booleans())
+def test_attention_and_sums_over_heads(backend, graph, width, heads, shared):
+    (source, target), n = graph.edges(), graph.n_nodes
+
+    def softmax(scores):
+        return torch.cat([scores[target == node].softmax(0) for node in range(n)])
+
+    def leaky(a, b):
+        return torch.nn.functional.leaky_relu(a[source] + b[target], 0.2)
+
+    same_values_and_gradients(
+        lambda a, b: ops.attention(graph, a, b), lambda a, b: softmax(leaky(a, b)), *9 * torch.randn(2, n, heads)
+    )
+    same_values_and_gradients(
+        lambda a, b, v: ops.attention(graph, a, b, v),
+        lambda a, b, v: softmax((leaky(a, b) * v).sum(2)),
+        *torch.randn(2, n, heads, width),
+        torch.randn(heads, width) / width**0.5,
+    )
+    same_values_and_gradients(
+        lambda x, w: ops.spmm_heads(graph, x, w),
+        lambda x, w: torch.zeros(n, heads, width).index_add(0, target, w[:, :, None] * x[source]),
+        torch.randn(n, 1 if shared else heads, width),
+        torch.randn(graph.n_edges, heads),
+    )
+
+
+@given(graph=graphs, mapped=st.booleans())
+def test_rectified_messages_in_chunks(backend, monkeypatch, graph, mapped):
+    monkeypatch.setattr("vicinal.ops.edges._CHUNK", 50)
+    source, target = graph.edges()
+    same_values_and_gradients(
+        lambda x, e, w=None: ops.sum_rectified(graph, x, e, w),
+        lambda x, e, w=None: torch.zeros_like(x).index_add(0, target, (x[source] + (e if w is None else e @ w)).relu()),
+        torch.randn(graph.n_nodes, 5),
+        torch.randn(graph.n_edges, 5),
+        *[torch.randn(5, 5)] * mapped,
+    )
+
+
 def test_max_keeps_nan_and_infinity(backend):
     graph = Graph.from_edges([0, 1, 2], [3, 3, 3], directed=True)
     x = torch.tensor([[1, -torch.inf], [torch.nan, -torch.inf], [5, -torch.inf], [0, 0]])
     torch.testing.assert_close(ops.spmm(graph, x, "max")[3], torch.tensor([torch.nan, -torch.inf]), equal_nan=True)
 
 
-@pytest.mark.parametrize("reduce", REDUCTIONS)
+@pytest.mark.parametrize("reduce", REDUCTIONS[:4])
 def test_segment_reduce(backend, reduce):
     segments, name = torch.tensor([3, 0, 3, 3, 1, 0]), {"max": "amax", "min": "amin"}.get(reduce, reduce)
     same_values_and_gradients(
@@ -239,6 +296,11 @@ def test_compiled_dropout_draws_a_new_mask_each_time():
         lambda: ops.segment_reduce(torch.ones(2), torch.tensor([0, 5]), 3),
         lambda: ops.segment_reduce(torch.ones(3), torch.tensor([0, 1])),
         lambda: ops.activate(torch.ones(3, 4), bias=torch.ones(5)),
+        lambda: ops.spmm_heads(path(), torch.ones(3, 2, 4), torch.ones(4, 3)),
+        lambda: ops.attention(path(), torch.ones(3, 2), torch.ones(3, 1)),
+        lambda: ops.attention(path(), torch.ones(3, 2, 4), torch.ones(3, 2, 4), torch.ones(2, 5)),
+        lambda: ops.sum_rectified(path(), torch.ones(3, 4), torch.ones(3, 4)),
+        lambda: ops.top_k(path(), torch.ones(3, 4), 0),
         lambda: ops.dropout(torch.ones(3), 1.5),
         lambda: ops.linear(SparseMatrix.of(torch.ones(3, 4)), torch.ones(3, 2)),
         lambda: ops.propagate(path(), torch.ones(2, 4), torch.ones(4, 2)),

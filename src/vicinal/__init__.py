@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from vicinal.errors import InputError, MissingExtraError, ModelFileError, NotFittedError, VicinalError
 
 if TYPE_CHECKING:
-    from vicinal import nn, ops
+    from vicinal import models, nn, ops, spectral
     from vicinal.data import GraphData, read_graph, read_planetoid
     from vicinal.graph import Graph, GraphBatch, SparseMatrix
-    from vicinal.tasks import NodeClassifier, NodeRegressor, load
+    from vicinal.tasks import NodeClassifier, NodeRegressor, filter_columns, load
 
 __version__ = "0.1.0"
 
@@ -28,18 +28,21 @@ __all__ = [
     "NotFittedError",
     "SparseMatrix",
     "VicinalError",
+    "filter_columns",
     "load",
+    "models",
     "nn",
     "ops",
     "read_graph",
     "read_planetoid",
+    "spectral",
 ]
 
-_SUBPACKAGES = ("nn", "ops")
+_SUBPACKAGES = ("models", "nn", "ops", "spectral")
 _HOMES = {
     "graph": ("Graph", "GraphBatch", "SparseMatrix"),
     "data": ("GraphData", "read_graph", "read_planetoid"),
-    "tasks": ("NodeClassifier", "NodeRegressor", "load"),
+    "tasks": ("NodeClassifier", "NodeRegressor", "filter_columns", "load"),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import vicinal
-from vicinal.cli.flags import COLUMNS, READING, TRAINING, with_flags
+from vicinal.cli.flags import COLUMNS, FILTERING, READING, TRAINING, with_flags
 from vicinal.cli.printing import print_facts, print_json, print_scores
 from vicinal.errors import InputError
 
@@ -19,6 +19,10 @@ app.add_typer(fit, name="fit")
 
 Edges = Annotated[Path, typer.Option(metavar="FILE", help="The edge table: CSV, TSV, Parquet or a workbook.")]
 Nodes = Annotated[Path | None, typer.Option(metavar="FILE", help="The node table: an id and other columns.")]
+Output = Annotated[
+    Path | None,
+    typer.Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .parquet, .jsonl or .xlsx. Default: print CSV."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -83,32 +87,19 @@ def predict(
     *,
     edges: Edges,
     nodes: Nodes = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FILE", help=".csv, .tsv, .parquet, .jsonl or .xlsx. Default: print CSV."
-        ),
-    ] = None,
+    output: Output = None,
     reading: dict[str, Any],
     running: dict[str, Any],
 ) -> None:
     """Predict with a saved model. Tables are read as they were in training, unless a flag says otherwise."""
     from vicinal.data.graph_data import read_tables
     from vicinal.data.rules import Rules
-    from vicinal.data.write import check_output, write_table
 
-    if output is not None:
-        _check_not_an_input(output, edges, nodes, model)
-        check_output(output)
+    _check_table_output(output, edges, nodes, model)
     estimator = vicinal.load(model, **running)
     data = read_tables(edges, nodes, Rules(**reading), estimator.rules_)
     print(*data.summary(), sep="\n", file=sys.stderr)
-    predictions = estimator.predict(data)
-    if output is None:
-        print(predictions.write_csv(), end="")
-    else:
-        write_table(predictions, output)
-        print(f"wrote {predictions.height:,} rows to {output}", file=sys.stderr)
+    _deliver(estimator.predict(data), output)
 
 
 @app.command()
@@ -131,6 +122,23 @@ def inspect(
         model_facts(vicinal.load(model)) if model else graph_facts(vicinal.read_graph(edges, nodes, **reading), target)
     )
     (print_json if as_json else print_facts)(facts)
+
+
+@app.command("filter")
+@with_flags(reading=READING | {"ignore": COLUMNS["ignore"]}, filtering=FILTERING)
+def filter_table(
+    *,
+    edges: Edges,
+    nodes: Annotated[Path, typer.Option(metavar="FILE", help="The node table.")],
+    output: Output = None,
+    reading: dict[str, Any],
+    filtering: dict[str, Any],
+) -> None:
+    """Smooth or denoise columns of a node table along the graph."""
+    _check_table_output(output, edges, nodes)
+    if "plot" in filtering:
+        _check_not_an_input(filtering["plot"], edges, nodes)
+    _deliver(vicinal.filter_columns(vicinal.read_graph(edges, nodes, **reading), **filtering), output)
 
 
 @app.command()
@@ -164,4 +172,22 @@ def demo(
 
 def _check_not_an_input(output: Path, *inputs: Path | None) -> None:
     if output.is_file() and any(path is not None and path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"-o {output} would overwrite an input")
+        raise InputError(f"writing {output} would overwrite an input")
+
+
+def _check_table_output(output: Path | None, *inputs: Path | None) -> None:
+    from vicinal.data.write import check_output
+
+    if output is not None:
+        _check_not_an_input(output, *inputs)
+        check_output(output)
+
+
+def _deliver(frame: Any, output: Path | None) -> None:
+    from vicinal.data.write import write_table
+
+    if output is None:
+        print(frame.write_csv(), end="")
+    else:
+        write_table(frame, output)
+        print(f"wrote {frame.height:,} rows to {output}", file=sys.stderr)

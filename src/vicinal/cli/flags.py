@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import typer
@@ -49,6 +50,17 @@ TRAINING: Group = {
     "seed": (int, "N", "The same seed gives the same model. Default: 0."),
     "device": (str, "NAME", "cpu, cuda or auto (the default)."),
     "verbose": (bool, "", "Whether to print what was inferred, and progress. Default: yes."),
+}
+FILTERING: Group = {
+    "columns": (list[str], "COL", "A column to filter. Repeat the flag for several. Default: every numeric one."),
+    "filter": (str, "NAME", "tikhonov (the default), heat, low-pass, high-pass, band-pass or wavelet."),
+    "strength": (float, "X", "Tikhonov's weight on smoothness, the heat's time or the wavelet's scale. Default: 1."),
+    "cutoff": (list[float], "FREQUENCY", "For the pass filters; twice for a band. Normalised frequencies run 0 to 2."),
+    "laplacian": (str, "KIND", "random_walk (the default), symmetric or combinatorial."),
+    "exact": (bool, "", "Whether to go through the whole eigenbasis, which suits only small graphs."),
+    "terms": (int, "N", "The length of the Chebyshev series. Default: as needed."),
+    "plot": (Path, "FILE", "Draw the columns' spectrum, before and after: .png, .svg or .pdf."),
+    "verbose": TRAINING["verbose"],
 }
 
 

@@ -42,7 +42,7 @@ class ColumnEncoder:
         kinds: dict[str, list[str]] = defaultdict(list)
         for name in names:
             column = table.columns[name]
-            kind, values = ("category", None) if name in categorical else _kind(table, column, rules, name in keep)
+            kind, values = ("category", None) if name in categorical else kind_of(table, column, keep=name in keep)
             if values is not None:
                 numeric[name] = values
                 continue
@@ -64,6 +64,10 @@ class ColumnEncoder:
         encoder = ColumnEncoder(used, numbers.narrowed(), formats, NumberEncoder.fit(times), vocabularies)
         return encoder, [f"{kind}: {listing(found, 6)}" for kind, found in sorted(kinds.items()) if found]
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.numeric or self.dates or self.vocabularies)
+
     def encode(self, table: Table, rules: Rules, row_norm: str) -> list[Matrix]:
         parts: list[Matrix] = []
         if self.numeric:
@@ -82,7 +86,7 @@ def _stacked(columns: list[np.ndarray], table: Table) -> np.ndarray:
     return np.array(columns).T if columns else np.empty((max(table.frame.height, 1), 0))
 
 
-def _kind(table: Table, column: pl.Series, rules: Rules, keep: bool) -> tuple[str, np.ndarray | None]:
+def kind_of(table: Table, column: pl.Series, *, keep: bool = False) -> tuple[str, np.ndarray | None]:
     """What a column holds, with its values if they are numbers."""
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         raise InputError(f"{table.name}: column {column.name!r} has type {column.dtype}; leave it out with --ignore")

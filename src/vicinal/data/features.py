@@ -40,8 +40,7 @@ class FeatureEncoder:
 
     @property
     def has_own_features(self) -> bool:
-        columns = self.columns
-        return bool(columns.numeric or columns.dates or columns.vocabularies or (self.array and len(self.array.used)))
+        return not self.columns.is_empty or bool(self.array and len(self.array.used))
 
     def with_structure(self, data: GraphData) -> FeatureEncoder:
         return replace(self, structure=NumberEncoder.fit(structural_features(data.graph)))

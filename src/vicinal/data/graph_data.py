@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +13,7 @@ import polars as pl
 import scipy.sparse as sp
 import torch
 
+from vicinal.data.cells import as_text
 from vicinal.data.linking import Linked, edge_header, link, node_header
 from vicinal.data.rules import Rules
 from vicinal.data.sources import open_table, to_frame, to_series
@@ -128,6 +131,15 @@ class GraphData:
         if self.edge_table is None or not len(rows):
             return InputError(problem)
         return self.edge_table.error(int(rows[0]), f"{problem}. To do without, pass --ignore", self.rules.weight)
+
+    def fingerprint(self) -> str:
+        """The same for two readings of one graph, in any order of rows."""
+        keys = as_text(self.ids)
+        graph = self.graph.permute(keys.arg_sort().to_numpy())
+        digest = hashlib.sha256(json.dumps(keys.sort().to_list()).encode())
+        for part in (*graph.edges(), graph.matrix.dense_values().float()):
+            digest.update(part.numpy().tobytes())
+        return digest.hexdigest()
 
     def summary(self) -> list[str]:
         """What was read, and each choice that was inferred."""

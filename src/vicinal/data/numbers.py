@@ -36,7 +36,7 @@ class NumberEncoder:
     def fit(matrix: Matrix) -> NumberEncoder:
         low, high, n_nonzero, n_gaps = _profile(matrix)
         varies = (low < high) | ((n_gaps > 0) & (n_gaps < matrix.shape[0]))
-        in_block = _block_members(varies & (low >= 0), high, n_nonzero / matrix.shape[0], n_gaps)
+        in_block = _block_members(varies & (low >= 0), high, n_nonzero / max(matrix.shape[0], 1), n_gaps)
         if sp.issparse(matrix) and (varies & ~in_block).sum() >= MIN_BLOCK:  # too many to make dense
             in_block = varies
         dense = np.flatnonzero(varies & ~in_block)
@@ -97,7 +97,9 @@ def _profile(matrix: Matrix) -> tuple[np.ndarray, ...]:
     if isinstance(matrix, np.ndarray):
         finite = np.isfinite(matrix)
         values = matrix if finite.all() else np.where(finite, matrix, np.nan)
-        low, high = np.fmin.reduce(values, 0), np.fmax.reduce(values, 0)
+        low, high = (
+            (np.fmin.reduce(values, 0), np.fmax.reduce(values, 0)) if len(values) else np.zeros((2, values.shape[1]))
+        )
         return low, high, np.count_nonzero(finite & (matrix != 0), 0), len(matrix) - finite.sum(0)
     finite, known = np.isfinite(matrix.data), matrix.astype(np.float64)
     known.data[~finite] = 0

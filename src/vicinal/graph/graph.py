@@ -144,17 +144,19 @@ class Graph(Immutable):
         return torch.from_numpy(np.where(keys[at] == wanted, at, -1))
 
     @memoised
-    def incidence(self) -> SparseMatrix:
-        """The 0/1 matrix with a row for each target and a column for each edge into it."""
-        return SparseMatrix(
-            Pattern.of(self.matrix.pattern.indptr.numpy(), self.matrix.pattern.numbers().numpy(), self.n_edges)
-        )
+    def incidence(self, end: str) -> SparseMatrix:
+        """The 0/1 matrix with a row for each ``"source"`` or ``"target"`` and a column for each edge that it has."""
+        check_choice("end", end, ("source", "target"))
+        if end == "target":
+            return SparseMatrix(self.matrix.pattern.by_entry())
+        transposed, origins = self.matrix.pattern.transposed()
+        return SparseMatrix(Pattern(transposed.indptr, origins, self.n_edges))
 
     def degree(self, direction: str = "in", *, weighted: bool = True) -> Tensor:
         """The total weight, or the number, of each node's incoming or outgoing edges."""
         check_choice("direction", direction, ("in", "out"))
         matrix = self.matrix if direction == "in" else self.matrix.T
-        return _row_sums(matrix).to(torch.get_default_dtype()) if weighted else matrix.pattern.indptr.diff()
+        return matrix.row_sums().to(torch.get_default_dtype()) if weighted else matrix.pattern.indptr.diff()
 
     def with_weights(self, weight: Any) -> Graph:
         """The same edges with other weights, which may take gradients, or with ``None``.
@@ -184,19 +186,26 @@ class Graph(Immutable):
     def _reversed(self) -> Graph:
         return Graph(self.matrix.T)
 
+    def symmetrized(self) -> Graph:
+        """The undirected graph (A + A^T) / 2."""
+        return self._symmetrized() if self.directed else self
+
+    @memoised
+    def _symmetrized(self) -> Graph:
+        self.check_square("symmetrized")
+        source, target = self.edges()
+        weight = self.matrix.dense_values().cpu() / torch.where(source == target, 1, 2)
+        return Graph.from_edges(source, target, self.n_nodes, weight, merge="sum")
+
     @memoised
     def with_self_loops(self) -> Graph:
         """A + I: a node that has a loop already gets one that weighs 1 more."""
         if self.n_targets > self.n_nodes:
             raise InputError(f"self-loops need every target among the sources, but this is {self!r}")
-        pattern, old_at, diagonal_at = self.matrix.pattern.with_diagonal()
-        weight = None
-        if self.weighted or pattern.n_entries < self.n_edges + self.n_targets:
-            old = self.matrix.dense_values()
-            weight = old.new_zeros(pattern.n_entries).index_add(0, old_at.to(old.device), old)
-            weight = weight.index_add(0, diagonal_at.to(old.device), old.new_ones(self.n_targets))
-        whole_degree = None if self.whole_degree is None else self.whole_degree + 1
-        return Graph(SparseMatrix(pattern, weight, self.matrix.symmetric), whole_degree)
+        matrix = self.matrix.plus_diagonal(torch.ones(self.n_targets))
+        if not self.weighted and matrix.pattern.n_entries == self.n_edges + self.n_targets:
+            matrix = SparseMatrix(matrix.pattern, None, matrix.symmetric)
+        return Graph(matrix, None if self.whole_degree is None else self.whole_degree + 1)
 
     def normalized(self, kind: str = "symmetric") -> Graph:
         """D^-1/2 A D^-1/2 (``"symmetric"``) or D^-1 A (``"random_walk"``), with 1/0 taken as 0.
@@ -209,19 +218,19 @@ class Graph(Immutable):
     @memoised
     def _normalized(self, kind: str) -> Graph:
         check_choice("kind", kind, ("symmetric", "random_walk"))
-        self._check_not_negative()
-        weight, degree = self.matrix.dense_values(), _row_sums(self.matrix)
+        self.check_not_negative()
+        weight, degree = self.matrix.dense_values(), self.matrix.row_sums()
         pattern = self.matrix.pattern.to(weight.device)
         if kind == "random_walk":
-            return Graph(SparseMatrix(self.matrix.pattern, weight * _power(degree, -1)[pattern.rows()]))
+            return Graph(SparseMatrix(self.matrix.pattern, weight * inverse_power(degree, -1)[pattern.rows()]))
         if self.whole_degree is not None:
             source_degree = self.whole_degree
         else:
-            source_degree = degree if self.n_nodes == self.n_targets else _row_sums(self.matrix.T)
-        scale = _power(degree, -0.5)[pattern.rows()] * _power(source_degree, -0.5)[pattern.indices]
+            source_degree = degree if self.n_nodes == self.n_targets else self.matrix.T.row_sums()
+        scale = inverse_power(degree, -0.5)[pattern.rows()] * inverse_power(source_degree, -0.5)[pattern.indices]
         return Graph(SparseMatrix(self.matrix.pattern, weight * scale, self.matrix.symmetric))
 
-    def _check_not_negative(self) -> None:
+    def check_not_negative(self) -> None:
         weight = self.matrix.values
         if weight is not None and (weight < 0).any():
             (source, target), at = self.edges(), int((weight < 0).nonzero()[0])
@@ -232,7 +241,7 @@ class Graph(Immutable):
 
     def subgraph(self, nodes: Any) -> Graph:
         """The graph among some nodes, given by number or by a mask. Node ``k`` of the result is ``nodes[k]``."""
-        self._check_square("subgraph")
+        self.check_square("subgraph")
         nodes = as_distinct(nodes, self.n_nodes, "nodes")
         part = self.matrix.select(nodes, nodes)
         return Graph(SparseMatrix(part.pattern, part.values, self.matrix.symmetric))
@@ -248,15 +257,15 @@ class Graph(Immutable):
 
         The sources start with the targets. ``layer(x[sources], block)`` equals ``layer(x, graph)[targets]``.
         """
-        self._check_square("block")
+        self.check_square("block")
         targets = as_distinct(targets, self.n_nodes, "targets")
         is_neighbour = np.zeros(self.n_nodes, bool)
         is_neighbour[self.matrix.pattern.select(targets)[0].indices.numpy()] = True
         is_neighbour[targets] = False
         sources = torch.from_numpy(np.concatenate([targets, np.flatnonzero(is_neighbour)]))
-        return Graph(self.matrix.select(targets, sources.numpy()), _row_sums(self.matrix)[sources]), sources
+        return Graph(self.matrix.select(targets, sources.numpy()), self.matrix.row_sums()[sources]), sources
 
-    def _check_square(self, method: str) -> None:
+    def check_square(self, method: str) -> None:
         if self.n_nodes != self.n_targets:
             raise InputError(f"{method} needs a square graph, but this is {self!r}")
 
@@ -268,14 +277,7 @@ class Graph(Immutable):
         )
 
 
-def _row_sums(matrix: SparseMatrix) -> Tensor:
-    if matrix.values is None:
-        return matrix.pattern.indptr.diff().double()
-    rows = matrix.pattern.to(matrix.values.device).rows()
-    return matrix.values.new_zeros(matrix.shape[0]).index_add(0, rows, matrix.values)
-
-
-def _power(degree: Tensor, exponent: float) -> Tensor:
+def inverse_power(degree: Tensor, exponent: float) -> Tensor:
     """A negative power that is 0, with a finite gradient, at 0."""
     positive = degree > 0
     return torch.where(positive, degree, 1).pow(exponent) * positive

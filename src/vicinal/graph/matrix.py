@@ -77,6 +77,21 @@ class SparseMatrix(Immutable):
         """The entries, with implicit ones written out."""
         return torch.ones(self.pattern.n_entries, dtype=torch.float64) if self.values is None else self.values
 
+    def row_sums(self) -> Tensor:
+        if self.values is None:
+            return self.pattern.indptr.diff().double()
+        rows = self.pattern.to(self.values.device).rows()
+        return self.values.new_zeros(self.shape[0]).index_add(0, rows, self.values)
+
+    def plus_diagonal(self, diagonal: Tensor, scale: Tensor | float = 1.0) -> SparseMatrix:
+        """``scale * self + diag(diagonal)``. A scale for each entry must keep a symmetric matrix so."""
+        old = scale * self.dense_values()
+        if not diagonal.any() and not diagonal.requires_grad:
+            return SparseMatrix(self.pattern, old, self.symmetric)
+        pattern, old_at, diagonal_at = self.pattern.with_diagonal()
+        values = old.new_zeros(pattern.n_entries).index_add(0, old_at.to(old.device), old)
+        return SparseMatrix(pattern, values.index_add(0, diagonal_at.to(old.device), diagonal.to(old)), self.symmetric)
+
     def values_like(self, x: Tensor) -> Tensor | None:
         """The entries on the device and in the type of ``x``."""
         if self.values is None or (self.values.dtype == x.dtype and self.values.device == x.device):
@@ -93,6 +108,12 @@ class SparseMatrix(Immutable):
         values = self.dense_values()
         pattern = self.pattern.to(values.device)
         return SparseMatrix(self.pattern, values / pattern.indptr.diff()[pattern.rows()])
+
+    @memoised
+    def to_dense(self) -> Tensor:
+        values, n_entries = self.dense_values(), int(self.pattern.indptr[-1])  # reading a value also ends a recording
+        where = torch.repeat_interleave(self.pattern.indptr.diff()), self.pattern.indices[:n_entries]
+        return values.new_zeros(self.shape).index_put(where, values[:n_entries])
 
     def to_scipy(self) -> sp.csr_array:
         return self.pattern.to_scipy(self.dense_values().detach().cpu().numpy()).copy()

@@ -34,11 +34,11 @@ def untraced(function: Function) -> Function:
 
 
 def memoised(method: Function, *, traceable: bool = False) -> Function:
-    """Run a method of an ``Immutable`` once for each tuple of positional arguments.
+    """Run a method or function of an ``Immutable`` once for each tuple of positional arguments.
 
     Nothing is kept while the object ``requires_grad``, as the result would belong to one backward pass.
     """
-    name = method.__name__
+    name = f"{method.__module__}.{method.__qualname__}"
 
     @untraced
     def remember(self: Immutable, *args: Any) -> Any:

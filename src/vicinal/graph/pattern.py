@@ -59,6 +59,11 @@ class Pattern(Immutable):
         """0, 1, 2... for the entries."""
         return torch.arange(self.n_entries, dtype=torch.int32)
 
+    @memoised
+    def by_entry(self) -> Pattern:
+        """The same rows, with a column for each entry."""
+        return Pattern(self.indptr, self.numbers(), self.n_entries)
+
     def to(self, device: torch.device) -> Pattern:
         return self if device == self.indptr.device else self._copy_on(device)
 

@@ -37,6 +37,11 @@ class ReceptiveField:
             selection = Graph.from_edges(nodes, np.arange(len(nodes)), graph.n_nodes, n_targets=len(nodes))
         return ReceptiveField(graph, blocks, nodes, selection)
 
+    @staticmethod
+    def whole(graph: Graph | ReceptiveField) -> ReceptiveField:
+        """The field of every node, unless this is a field already."""
+        return graph if isinstance(graph, ReceptiveField) else ReceptiveField(graph, [], np.empty(0), None)
+
     def inputs(self, x: ops.Features) -> ops.Features:
         """The rows of the node features that the network needs."""
         return x[self.nodes] if self.selection is None else x

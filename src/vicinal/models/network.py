@@ -1,7 +1,6 @@
-"""A stack of convolutions."""
+"""What a network that predicts for nodes offers, and the usual one: a stack of convolutions."""
 
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 from torch import Tensor
@@ -16,12 +15,28 @@ from vicinal.nn.base import glorot
 NORMS: dict[str | None, Callable[[int], Module] | None] = {None: None, "layer": LayerNorm, "batch": BatchNorm1d}
 
 
-class Network(Module):
+class NodeNetwork(Module):
+    """Called as ``network(x, graph, edges=None)``, with a receptive field in place of the graph for only some nodes."""
+
+    uses_weights = True
+
+    def receptive_field(self, graph: Graph, nodes: np.ndarray) -> ReceptiveField:
+        return ReceptiveField.of(graph, nodes, 1, 0)
+
+    def forward(self, x: ops.Features, graph: Graph | ReceptiveField, edges: Tensor | None = None) -> Tensor:
+        field = ReceptiveField.whole(graph)
+        return field.narrowed(self.on_whole_graph(x, field.graph, edges), 0)
+
+    def on_whole_graph(self, x: ops.Features, graph: Graph, edges: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
+
+class Network(NodeNetwork):
     """``layers`` steps of ``dropout(activation(norm(conv(H) + H W_skip)))``; the skip and the norm are optional.
 
     ``convolution(in_features, out_features)`` makes a layer, as ``nn.GCNConv`` does; ``None`` gives a network that
-    ignores the graph. ``embed`` puts a dense layer first. With ``head`` a dense layer gives the output; without, the
-    last convolution does, and nothing follows it.
+    ignores the graph. ``embed`` puts a dense layer first. With ``head`` a dense layer gives the output. Without, the
+    last convolution does and nothing follows it; ``last_convolution`` makes that one, if it is to differ.
     """
 
     def __init__(
@@ -39,41 +54,44 @@ class Network(Module):
         norm: str | None = None,
         embed: bool = False,
         head: bool = False,
+        last_convolution: Callable[[int, int], nn.Convolution] | None = None,
     ) -> None:
         super().__init__()
         check_choice("norm", norm, NORMS)
-        self.dropout, self.input_dropout, self.activation, self.norm = dropout, input_dropout, activation, norm
-        widths = list(pairwise([hidden if embed else in_features, *[hidden] * (layers - 1 + head), out_features]))
-        make_norm = NORMS[norm]
+        self.dropout, self.input_dropout, self.activation = dropout, input_dropout, activation
         self.embed = nn.Linear(in_features, hidden) if embed else None
-        self.layers = ModuleList((convolution or nn.Linear)(*pair) for pair in widths[:layers])
-        self.skips = ParameterList(glorot(*pair) for pair in widths[:layers] if skip)
-        self.norms = ModuleList(make_norm(hidden) for _ in widths[1:] if make_norm)
-        self.head = nn.Linear(*widths[-1]) if head else None
+        self.layers, self.skips, self.norms = ModuleList(), ParameterList(), ModuleList()
+        width, make_norm = hidden if embed else in_features, NORMS[norm]
+        for depth in range(layers):
+            is_output = depth == layers - 1 and not head
+            make = (last_convolution if is_output else None) or convolution or nn.Linear
+            layer = make(width, out_features if is_output else hidden)
+            self.layers.append(layer)
+            if skip:
+                self.skips.append(glorot(width, layer.out_features))
+            if make_norm and not is_output:
+                self.norms.append(make_norm(layer.out_features))
+            width = layer.out_features
+        self.head = nn.Linear(width, out_features) if head else None
         self.convolutions = [layer for layer in self.layers if isinstance(layer, nn.Convolution)]
-
-    @property
-    def uses_weights(self) -> bool:
-        return any(layer.uses_weights for layer in self.convolutions)
+        self.uses_weights = any(layer.uses_weights for layer in self.convolutions)
+        # Batch statistics take in every node, and edge features come in the whole graph's order.
+        self.runs_on_blocks = norm != "batch" and all(c.one_hop and not c.edge_features for c in self.convolutions)
 
     def receptive_field(self, graph: Graph, nodes: np.ndarray) -> ReceptiveField:
-        """What to pass in place of the graph to compute only some nodes."""
-        n_layers = len(self.convolutions)
-        if self.norm == "batch" and n_layers:  # its statistics take in every node
-            return ReceptiveField.of(graph, nodes, n_layers, 0)
-        return ReceptiveField.of(graph, nodes, n_layers, n_layers * all(layer.one_hop for layer in self.convolutions))
+        return ReceptiveField.of(graph, nodes, len(self.convolutions), len(self.convolutions) * self.runs_on_blocks)
 
-    def forward(self, x: ops.Features, graph: Graph | ReceptiveField) -> Tensor:
-        field = graph if isinstance(graph, ReceptiveField) else ReceptiveField(graph, [], np.empty(0), None)
+    def forward(self, x: ops.Features, graph: Graph | ReceptiveField, edges: Tensor | None = None) -> Tensor:
+        field, extra = ReceptiveField.whole(graph), () if edges is None else (edges,)
         h = ops.dropout(x, self.input_dropout, self.training)
         if self.embed is not None:
             h = self._activate(self.embed(h))
         for depth, layer in enumerate(self.layers):
             layers_left = len(self.layers) - depth
-            edges = field.graph_at(layers_left)
-            y = layer(h, edges) if self.convolutions else layer(h)
+            part = field.graph_at(layers_left)
+            y = layer(h, part, *extra) if self.convolutions else layer(h)
             if self.skips:
-                y = ops.linear(ops.target_rows(edges, h), self.skips[depth], y)
+                y = ops.linear(ops.target_rows(part, h) if self.convolutions else h, self.skips[depth], y)
             if layers_left > 1 or self.head is not None:
                 y = self._activate(self.norms[depth](y) if self.norms else y)
             h = y = field.narrowed(y, layers_left - 1)

@@ -1,8 +1,55 @@
 """Graph layers: ordinary PyTorch modules, called as ``layer(x, graph)``."""
 
+from vicinal.nn.appnp import APPNPConv
 from vicinal.nn.base import Convolution
+from vicinal.nn.cheb import ChebConv
+from vicinal.nn.dcnn import DCNNConv
+from vicinal.nn.directed import DirectedConv
+from vicinal.nn.fingerprint import FingerprintConv
+from vicinal.nn.gat import GATConv, GATv2Conv
 from vicinal.nn.gcn import GCNConv
-from vicinal.nn.linear import Linear
+from vicinal.nn.gcnii import GCNIIConv
+from vicinal.nn.gin import GINConv, GINEConv
+from vicinal.nn.graph_conv import GraphConv
+from vicinal.nn.graph_network import EdgeEmbedding, GraphNetwork, GraphState
+from vicinal.nn.lgcl import LGCLConv
+from vicinal.nn.linear import MLP, Linear
+from vicinal.nn.message_passing import MessagePassing
+from vicinal.nn.monet import GaussianKernel, MoNetConv
+from vicinal.nn.pooling import GraclusPool
+from vicinal.nn.rank import RankConv
 from vicinal.nn.sage import SAGEConv
+from vicinal.nn.sgc import SGConv
+from vicinal.nn.spectral import SpectralConv
+from vicinal.nn.structure_aware import StructureAwareConv
 
-__all__ = ["Convolution", "GCNConv", "Linear", "SAGEConv"]
+__all__ = [
+    "MLP",
+    "APPNPConv",
+    "ChebConv",
+    "Convolution",
+    "DCNNConv",
+    "DirectedConv",
+    "EdgeEmbedding",
+    "FingerprintConv",
+    "GATConv",
+    "GATv2Conv",
+    "GCNConv",
+    "GCNIIConv",
+    "GINConv",
+    "GINEConv",
+    "GaussianKernel",
+    "GraclusPool",
+    "GraphConv",
+    "GraphNetwork",
+    "GraphState",
+    "LGCLConv",
+    "Linear",
+    "MessagePassing",
+    "MoNetConv",
+    "RankConv",
+    "SAGEConv",
+    "SGConv",
+    "SpectralConv",
+    "StructureAwareConv",
+]

@@ -7,7 +7,7 @@ from torch.nn import Module
 from vicinal import ops
 from vicinal.graph import Graph
 from vicinal.graph.memo import untraced
-from vicinal.nn.base import glorot
+from vicinal.nn.base import each_signal, glorot
 from vicinal.nn.linear import Linear
 from vicinal.ops.random import generator
 from vicinal.ops.sparse import check_rows
@@ -26,10 +26,9 @@ class NeighbourLSTM(Module):
         self.recurrent = glorot(hidden, 4 * hidden)
 
     @untraced
+    @each_signal
     def forward(self, x: ops.Features, graph: Graph) -> Tensor:
         check_rows(x, graph.n_nodes, "x")
-        if len(x.shape) > 2 and isinstance(x, Tensor):  # each signal has its own order
-            return torch.stack([self(signal, graph) for signal in x])
         inputs = self.input(x)
         if self.training:
             keys = torch.rand(graph.n_edges, generator=generator())

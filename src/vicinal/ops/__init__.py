@@ -3,24 +3,37 @@
 Float32 on the CPU runs on tuned kernels; every other type and device runs on plain PyTorch.
 """
 
-from vicinal.ops.activation import activate, dropout
+from vicinal.ops.activation import activate, drop_edges, dropout
+from vicinal.ops.chebyshev import chebyshev_sum, chebyshev_terms
 from vicinal.ops.dispatch import backend
-from vicinal.ops.features import Features, linear, propagate, target_rows
+from vicinal.ops.edges import gather, sum_rectified
+from vicinal.ops.features import Features, dense, linear, mix, propagate, target_rows
+from vicinal.ops.heads import attention, spmm_heads
 from vicinal.ops.random import seeded
 from vicinal.ops.segment import segment_reduce, segment_softmax
-from vicinal.ops.sparse import sddmm, spmm
+from vicinal.ops.sparse import sddmm, spmm, top_k
 
 __all__ = [
     "Features",
     "activate",
+    "attention",
     "backend",
+    "chebyshev_sum",
+    "chebyshev_terms",
+    "dense",
+    "drop_edges",
     "dropout",
+    "gather",
     "linear",
+    "mix",
     "propagate",
     "sddmm",
     "seeded",
     "segment_reduce",
     "segment_softmax",
     "spmm",
+    "spmm_heads",
+    "sum_rectified",
     "target_rows",
+    "top_k",
 ]

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vicinal.errors import InputError, check_choice
-from vicinal.graph import Pattern, SparseMatrix
-from vicinal.graph.memo import untraced
+from vicinal.graph import Graph, Pattern, SparseMatrix
+from vicinal.graph.memo import memoised, untraced
 from vicinal.ops import dispatch
 from vicinal.ops.features import as_features
 from vicinal.ops.random import new_key
@@ -61,6 +61,19 @@ def dropout(x: AnyFeatures, p: float = 0.5, training: bool = True) -> AnyFeature
     return _drop_entries(features, p) if training and p > 0 else features
 
 
+def drop_edges(graph: Graph, p: float = 0.5, training: bool = True) -> Graph:
+    """Dropout on a graph's weights, for one sum: each direction of an edge is dropped on its own."""
+    _check_rate(p)
+    if not training or p == 0:
+        return graph
+    return Graph(_drop_entries(_in_float32(graph.matrix), p))
+
+
+@memoised
+def _in_float32(matrix: SparseMatrix) -> SparseMatrix:
+    return SparseMatrix(matrix.pattern, matrix.dense_values().float())
+
+
 def _check_rate(p: float) -> None:
     if not 0 <= p < 1:
         raise InputError(f"dropout must be at least 0 and less than 1, not {p}")
@@ -89,7 +102,7 @@ class _Activate(torch.autograd.Function):
 
 @untraced
 def _drop_entries(matrix: SparseMatrix, p: float) -> Any:
-    if matrix.values is not None and dispatch.is_tuned(matrix.values):
+    if matrix.values is not None and dispatch.is_tuned(matrix.values) and not matrix.requires_grad:
         return _Thinned.of_matrix(matrix, p, new_key(), transposed=False)
     return SparseMatrix(matrix.pattern, activate(matrix.dense_values(), None, dropout=p))
 

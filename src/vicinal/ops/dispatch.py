@@ -80,21 +80,36 @@ def _primitive(reference: Callable[..., Any], operand: int, fake: Callable[..., 
     return call
 
 
-def _row_for_each(indptr: Tensor, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    return like.new_empty(indptr.shape[0] - 1, like.shape[1], dtype=dtype)
+def _for_each_row(indptr: Tensor, like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
+    return like.new_empty(indptr.shape[0] - 1, *shape, dtype=dtype)
+
+
+def _for_each_entry(indptr: Tensor, indices: Tensor, like: Tensor, *rest: Any) -> Tensor:
+    return like.new_empty(indices.shape[0], like.shape[1])
 
 
 _library = torch.library.Library("vicinal", "DEF")
 
-spmm = _primitive(plain.spmm, 3, lambda indptr, indices, values, x, add: _row_for_each(indptr, x))
-sddmm = _primitive(plain.sddmm, 2, lambda indptr, indices, by_row, by_column: by_row.new_empty(indices.shape))
-spmm_max = _primitive(
-    plain.spmm_max,
+spmm = _primitive(plain.spmm, 3, lambda indptr, indices, values, x, *rest: _for_each_row(indptr, x, x.shape[1]))
+spmm_heads = _primitive(
+    plain.spmm_heads,
+    4,
+    lambda indptr, indices, origins, values, x, *rest: _for_each_row(indptr, x, values.shape[1], x.shape[2]),
+)
+sddmm = _primitive(plain.sddmm, 2, _for_each_entry)
+softmax = _primitive(plain.softmax, 2, _for_each_entry)
+softmax_gradient = _primitive(plain.softmax_gradient, 2, _for_each_entry)
+spmm_top = _primitive(
+    plain.spmm_top,
     3,
-    lambda indptr, indices, values, x: (_row_for_each(indptr, x), _row_for_each(indptr, x, torch.int32)),
+    lambda indptr, indices, values, x, k: tuple(
+        _for_each_row(indptr, x, k, x.shape[1], dtype=dtype) for dtype in (x.dtype, torch.int32)
+    ),
 )
 route_to_winners = _primitive(
-    plain.route_to_winners, 3, lambda indptr, indices, origins, grad, winners: _row_for_each(indptr, grad)
+    plain.route_to_winners,
+    2,
+    lambda indptr, indices, grad, winners, n_sources: grad.new_empty(n_sources, grad.shape[2]),
 )
 matmul = _primitive(plain.matmul, 0, lambda x, weight, add: x.new_empty(x.shape[0], weight.shape[1]))
 gram = _primitive(plain.gram, 0, lambda x, y: x.new_empty(x.shape[1], y.shape[1]))

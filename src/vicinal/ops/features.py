@@ -8,8 +8,9 @@ from torch import Tensor
 from vicinal.errors import InputError
 from vicinal.graph import Graph, SparseMatrix
 from vicinal.ops import dispatch
-from vicinal.ops.gradients import gradient_of_addend, sparse_sum
-from vicinal.ops.sparse import check_graph, check_rows, spmm
+from vicinal.ops.gradients import gradient_of_addend
+from vicinal.ops.heads import spmm_heads
+from vicinal.ops.sparse import apply_matrix, can_fuse, check_graph, check_rows, spmm
 
 Features: TypeAlias = Tensor | SparseMatrix
 
@@ -27,8 +28,8 @@ def linear(x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
     if weight.dim() != 2 or x.shape[-1:] != weight.shape[:1]:
         raise InputError(f"features of shape {tuple(x.shape)} don't fit a weight of shape {tuple(weight.shape)}")
     if isinstance(x, SparseMatrix):
-        return _sum_and_add(x, weight, add)
-    if _suits_cpu_product(x, weight) and _can_fuse(add, x, (x.shape[0], weight.shape[1])):
+        return apply_matrix(x, weight, add=add)
+    if _suits_cpu_product(x, weight) and can_fuse(add, x, (x.shape[0], weight.shape[1])):
         return _TallProduct.apply(x, weight, add)
     product = x @ weight
     return product if add is None else product + add.to(product.dtype)
@@ -41,16 +42,32 @@ def propagate(graph: Graph, x: Features, weight: Tensor, add: Tensor | None = No
     check_rows(x, graph.n_nodes, "x")
     if isinstance(x, Tensor) and _cheaper_to_aggregate_first(graph, x, weight):
         return linear(spmm(graph, x), weight, add)
-    mapped = linear(x, weight)
-    if mapped.dim() == 2:
-        return _sum_and_add(graph.matrix, mapped, add)
-    return spmm(graph, mapped) if add is None else spmm(graph, mapped) + add
+    return apply_matrix(graph.matrix, linear(x, weight), add=add)
+
+
+def mix(graph: Graph, x: Features, edge_weights: Tensor, weights: Tensor, add: Tensor | None = None) -> Tensor:
+    """The sum over m of ``spmm(graph, x, weight=edge_weights[:, m]) @ weights[m]``, plus ``add``."""
+    x, (n_kernels, n_in, n_out) = as_features(x), weights.shape
+    if isinstance(x, Tensor) and n_in <= n_out:
+        return linear(spmm_heads(graph, x[:, None], edge_weights).flatten(1), weights.flatten(0, 1), add)
+    mapped = linear(x, weights.transpose(0, 1).flatten(1)).unflatten(1, (n_kernels, n_out))
+    out = spmm_heads(graph, mapped, edge_weights).sum(1)
+    return out if add is None else out + add.to(out.dtype)
+
+
+def dense(x: Features, like: Tensor) -> Tensor:
+    """For a layer that cannot keep its input sparse."""
+    x = as_features(x)
+    return x if isinstance(x, Tensor) else x.to_dense().to(like)
 
 
 def target_rows(graph: Graph, x: Features) -> Features:
     """The features of a graph's targets, which are the first rows of its sources'."""
+    check_graph(graph)
+    check_rows(x, graph.n_nodes, "x")
     if graph.n_targets == graph.n_nodes:
         return x
+    x = as_features(x)
     if graph.n_targets > graph.n_nodes:
         raise InputError(f"the targets of {graph!r} are not among its sources; pass x as (sources, targets)")
     return x.head(graph.n_targets) if isinstance(x, SparseMatrix) else x.narrow(-2, 0, graph.n_targets)
@@ -64,17 +81,6 @@ def _cheaper_to_aggregate_first(graph: Graph, x: Tensor, weight: Tensor) -> bool
     after = 2 * edge_cost * n_out + n_products * graph.n_nodes * n_in * n_out
     # On a near tie, mapping first saves memory: the backward pass needs only x, which is kept anyway.
     return before < 0.95 * after
-
-
-def _sum_and_add(matrix: SparseMatrix, x: Tensor, add: Tensor | None) -> Tensor:
-    if _can_fuse(add, x, (matrix.shape[0], x.shape[1])) and dispatch.widened(x) is x:
-        return sparse_sum(matrix, x, add)
-    out = sparse_sum(matrix, dispatch.widened(x))
-    return (out if add is None else out + add).to(x.dtype)
-
-
-def _can_fuse(add: Tensor | None, x: Tensor, shape: tuple[int, int]) -> bool:
-    return add is None or (add.dtype == x.dtype and add.device == x.device and add.shape in (shape, shape[1:]))
 
 
 def _suits_cpu_product(x: Tensor, weight: Tensor) -> bool:

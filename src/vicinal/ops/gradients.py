@@ -7,6 +7,7 @@ entries. They are written with the differentiable functions here, so second deri
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
@@ -14,19 +15,20 @@ from vicinal.graph import Pattern, SparseMatrix
 from vicinal.ops import dispatch
 
 
-def sparse_sum(matrix: SparseMatrix, x: Tensor, add: Tensor | None = None) -> Tensor:
-    """``matrix @ x + add``."""
+def sparse_sum(matrix: SparseMatrix, x: Tensor, add: Tensor | None = None, scale: float = 1.0) -> Tensor:
+    """``scale * matrix @ x + add``."""
     product = _SparseSum.apply if torch.is_grad_enabled() else _sum
-    return product(matrix, matrix.values_like(x), x, add)
+    return product(matrix, matrix.values_like(x), x, add, float(scale))
 
 
-def _sum(matrix: SparseMatrix, values: Tensor | None, x: Tensor, add: Tensor | None) -> Tensor:
+def _sum(matrix: SparseMatrix, values: Tensor | None, x: Tensor, add: Tensor | None, scale: float) -> Tensor:
     pattern = matrix.pattern.to(x.device)
-    return dispatch.spmm(pattern.indptr, pattern.indices, values, x, add)
+    return dispatch.spmm(pattern.indptr, pattern.indices, values, x, add, scale)
 
 
-def sparse_max(matrix: SparseMatrix, x: Tensor) -> Tensor:
-    return _SparseMax.apply(matrix.pattern, matrix.values_like(x), x)
+def sparse_top(matrix: SparseMatrix, x: Tensor, k: int) -> Tensor:
+    """(rows, k, columns)."""
+    return _SparseTop.apply(matrix.pattern, matrix.values_like(x), x, k)
 
 
 def sampled_product(pattern: Pattern, by_row: Tensor, by_column: Tensor) -> Tensor:
@@ -39,19 +41,22 @@ def gradient_of_addend(grad: Tensor, n_dims: int) -> Tensor:
 
 class _SparseSum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, matrix: SparseMatrix, values: Tensor | None, x: Tensor, add: Tensor | None) -> Tensor:
-        ctx.matrix, ctx.add_dims = matrix, 0 if add is None else add.dim()
+    def forward(
+        ctx: Any, matrix: SparseMatrix, values: Tensor | None, x: Tensor, add: Tensor | None, scale: float
+    ) -> Tensor:
+        ctx.matrix, ctx.scale, ctx.add_dims = matrix, scale, 0 if add is None else add.dim()
         ctx.save_for_backward(x if matrix.requires_grad else None)
-        return _sum(matrix, values, x, add)
+        return _sum(matrix, values, x, add, scale)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        _, for_values, for_x, for_add = ctx.needs_input_grad
+        _, for_values, for_x, for_add, _ = ctx.needs_input_grad
         return (
             None,
-            sampled_product(ctx.matrix.pattern, grad, ctx.saved_tensors[0]) if for_values else None,
-            sparse_sum(ctx.matrix.T, grad) if for_x else None,
+            ctx.scale * sampled_product(ctx.matrix.pattern, grad, ctx.saved_tensors[0]) if for_values else None,
+            sparse_sum(ctx.matrix.T, grad, None, ctx.scale) if for_x else None,
             gradient_of_addend(grad, ctx.add_dims) if for_add else None,
+            None,
         )
 
 
@@ -61,7 +66,7 @@ class _SampledProduct(torch.autograd.Function):
         ctx.pattern = pattern
         ctx.save_for_backward(by_row, by_column)
         pattern = pattern.to(by_row.device)
-        return dispatch.sddmm(pattern.indptr, pattern.indices, by_row, by_column)
+        return dispatch.sddmm(pattern.indptr, pattern.indices, by_row[:, None], by_column[:, None], None, 0.0)[:, 0]
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -74,30 +79,27 @@ class _SampledProduct(torch.autograd.Function):
         )
 
 
-class _SparseMax(torch.autograd.Function):
-    """Where several entries tie, the first takes the whole gradient."""
+class _SparseTop(torch.autograd.Function):
+    """Where several entries tie for a place, the first takes the whole gradient."""
 
     @staticmethod
-    def forward(ctx: Any, pattern: Pattern, values: Tensor | None, x: Tensor) -> Tensor:
-        ctx.pattern, pattern = pattern, pattern.to(x.device)
-        out, winners = dispatch.spmm_max(pattern.indptr, pattern.indices, values, x)
+    def forward(ctx: Any, pattern: Pattern, values: Tensor | None, x: Tensor, k: int) -> Tensor:
+        ctx.pattern = pattern = pattern.to(x.device)
+        out, winners = dispatch.spmm_top(pattern.indptr, pattern.indices, values, x, k)
         ctx.save_for_backward(values, x if values is not None and values.requires_grad else None, winners)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (values, x, winners), (_, for_values, for_x) = ctx.saved_tensors, ctx.needs_input_grad
-        grad_values = grad_x = None
-        # An empty row's winner is -1, which picks an extra entry at the end.
+        (values, x, winners), (_, for_values, for_x, _) = ctx.saved_tensors, ctx.needs_input_grad
+        pattern, grad_values, grad_x = ctx.pattern, None, None
+        # An empty place's winner is -1, which picks an extra entry at the end.
         if for_values:
-            sources = torch.nn.functional.pad(ctx.pattern.to(grad.device).indices, (0, 1), value=x.shape[0])
-            won = torch.nn.functional.pad(x, (0, 0, 0, 1)).gather(0, sources[winners].long())
+            sources = F.pad(pattern.indices, (0, 1), value=x.shape[0])
+            won = F.pad(x, (0, 0, 0, 1)).gather(0, sources[winners].long().flatten(0, 1)).view_as(grad)
             grad_values = grad.new_zeros(len(sources)).index_put_((winners,), grad * won, accumulate=True)[:-1]
         if for_x:
-            if values is not None:
-                grad = grad * torch.nn.functional.pad(values, (0, 1))[winners]
-            transposed, origins = ctx.pattern.transposed()
-            transposed, origins = transposed.to(grad.device), origins.to(grad.device)
-            grad_x = dispatch.route_to_winners(transposed.indptr, transposed.indices, origins, grad, winners)
-        return None, grad_values, grad_x
+            grad = grad if values is None else grad * F.pad(values, (0, 1))[winners]
+            grad_x = dispatch.route_to_winners(pattern.indptr, pattern.indices, grad, winners, pattern.n_columns)
+        return None, grad_values, grad_x, None

@@ -126,7 +126,7 @@ class Estimator:
         if self.norm == "none":
             given["norm"] = None
         recipe = replace(recipe, options={**recipe.options, **(self.options or {})}, **given)
-        recipe.check_options()
+        recipe.check()
         return recipe
 
     def _device(self) -> torch.device:

@@ -57,7 +57,7 @@ def model_facts(model: NodeEstimator) -> dict[str, Any]:
         "recipe": vars(model.recipe_),
         "features": model.n_features_,
         "parameters": sum(parameter.numel() for parameter in model.network_.parameters()),
-        "tied_to_its_graph": model.encoder_.communities is not None,
+        "tied_to_its_graph": model.encoder_.communities is not None or model.fingerprint_ is not None,
         "reading": {name: value for name, value in vars(model.rules_).items() if value is not None},
         "training": model.summary_,
         "scores": model.scores_,

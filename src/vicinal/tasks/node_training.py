@@ -12,7 +12,7 @@ from torch import Tensor
 from vicinal import ops
 from vicinal.data.splits import Split
 from vicinal.graph import Graph
-from vicinal.models import Network, Recipe
+from vicinal.models import NodeNetwork, Recipe
 from vicinal.ops.dispatch import tuned
 from vicinal.ops.replay import Replayed
 from vicinal.training.loop import Run, Validation, train
@@ -29,11 +29,12 @@ class NodeProblem:
     metric: str
     seed: int
     device: torch.device
+    edges: Tensor | None = None  # features, in the graph's edge order
     order: np.ndarray | None = None  # the caller's number for each node here, if they were renumbered
 
     def localised(self, width: int) -> NodeProblem:
         """With neighbours numbered close together, if the hidden features are too large for the cache."""
-        if self.device.type != "cpu" or 4 * width * self.graph.n_nodes < _CACHE_BYTES:
+        if self.device.type != "cpu" or self.edges is not None or 4 * width * self.graph.n_nodes < _CACHE_BYTES:
             return self
         order = tuned().locality_order(self.graph.matrix.pattern)
         return replace(self, graph=self.graph.permute(order), labels=self.labels[order], order=order)
@@ -49,16 +50,16 @@ class NodeProblem:
 
     def train(
         self, recipe: Recipe, x: ops.Features, rows: np.ndarray, val_rows: np.ndarray, label: str | None
-    ) -> tuple[Network, Run]:
+    ) -> tuple[NodeNetwork, Run]:
         with ops.seeded(int(self.seed)):
-            network = recipe.network(x.shape[1], self.objective.n_outputs).to(self.device)
-            outputs = outputs_for(network, x, self.graph, rows)
+            network = recipe.network(x.shape[1], self.objective.n_outputs, width_of(self.edges)).to(self.device)
+            outputs = outputs_for(network, x, self.graph, self.edges, rows)
             loss = self.objective.loss(self.labels[rows], self.device)
             validate = self.validator(network, x, val_rows) if len(val_rows) and recipe.patience else None
             return network, train(network, recipe, lambda: [loss(outputs())], validate, label=label, static=True)
 
-    def validator(self, network: Network, x: ops.Features, rows: np.ndarray) -> Callable[[], Validation]:
-        outputs_of_rows, labels = Replayed(outputs_for(network, x, self.graph, rows)), self.labels[rows]
+    def validator(self, network: NodeNetwork, x: ops.Features, rows: np.ndarray) -> Callable[[], Validation]:
+        outputs_of_rows, labels = Replayed(outputs_for(network, x, self.graph, self.edges, rows)), self.labels[rows]
         loss = self.objective.loss(labels, self.device)
 
         def validate() -> Validation:
@@ -69,17 +70,25 @@ class NodeProblem:
         return validate
 
 
-def outputs_for(network: Network, x: ops.Features, graph: Graph, rows: np.ndarray) -> Callable[[], Tensor]:
+def outputs_for(
+    network: NodeNetwork, x: ops.Features, graph: Graph, edges: Tensor | None, rows: np.ndarray
+) -> Callable[[], Tensor]:
     """A function that runs the network for some nodes, doing only the work that they need."""
     field = network.receptive_field(_as_seen_by(network, graph), rows)
     inputs = field.inputs(x)
-    return lambda: network(inputs, field)
+    return lambda: network(inputs, field, edges)
 
 
 @torch.no_grad()
-def predict_all(network: Network, x: ops.Features, graph: Graph, objective: Objective) -> list[np.ndarray]:
-    return objective.predictions(network(x, _as_seen_by(network, graph)))
+def predict_all(
+    network: NodeNetwork, x: ops.Features, graph: Graph, edges: Tensor | None, objective: Objective
+) -> list[np.ndarray]:
+    return objective.predictions(network(x, _as_seen_by(network, graph), edges))
 
 
-def _as_seen_by(network: Network, graph: Graph) -> Graph:
+def _as_seen_by(network: NodeNetwork, graph: Graph) -> Graph:
     return graph if network.uses_weights else graph.with_weights(None)
+
+
+def width_of(edges: Tensor | None) -> int:
+    return 0 if edges is None else edges.shape[1]

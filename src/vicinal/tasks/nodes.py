@@ -13,15 +13,16 @@ import torch
 
 from vicinal import ops
 from vicinal.data import GraphData
+from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.splits import Split
 from vicinal.data.supervision import Request
 from vicinal.data.targets import ClassTarget, Target, prediction_columns
 from vicinal.errors import InputError, NegativeWeightError, check_choice, listing
 from vicinal.graph import Graph
-from vicinal.models import MODELS, Network, Recipe
+from vicinal.models import MODELS, NodeNetwork, Recipe
 from vicinal.tasks.estimator import Estimator
-from vicinal.tasks.node_training import NodeProblem, predict_all
+from vicinal.tasks.node_training import NodeProblem, predict_all, width_of
 from vicinal.training.loop import Run
 from vicinal.training.objectives import objective_for
 
@@ -32,7 +33,7 @@ _WORTH_THE_TIE = 0.95  # community features must cut the validation loss to this
 class _Candidate:
     encoder: FeatureEncoder
     x: ops.Features
-    network: Network
+    network: NodeNetwork
     run: Run
 
 
@@ -66,14 +67,16 @@ class NodeEstimator(Estimator):
         metric = self.metric or objective.default_metric(labels[parts.train])
         check_choice("--metric", metric, objective.metrics)
         encoder, column_notes = FeatureEncoder.fit(data, request.reserved)
-        summary += self._say([*column_notes, *supervision.notes])
+        edge_encoder, edge_notes = EdgeEncoder.fit(data) if recipe.uses_edge_features else (None, [])
+        summary += self._say([*column_notes, *edge_notes, *supervision.notes])
 
-        problem = NodeProblem(data.graph, labels, objective, metric, self.seed, device).localised(recipe.hidden)
+        edges = _edge_features(edge_encoder, data, device)
+        problem = NodeProblem(data.graph, labels, objective, metric, self.seed, device, edges).localised(recipe.hidden)
         parts = problem.renumbered(parts)
         with _naming_edges(data):
             best = self._best_candidate(data, encoder, recipe, problem, parts)
-            summary += self._say(self._remarks(data, best))
-            scores = self._scores(problem, parts, predict_all(best.network, best.x, problem.graph, objective))
+            summary += self._say(self._remarks(data, recipe, best))
+            scores = self._scores(problem, parts, predict_all(best.network, best.x, problem.graph, edges, objective))
             if self.baselines and (len(parts.test) or len(parts.val)):
                 is_same = best.encoder is encoder and recipe.row_norm == MODELS["mlp"].row_norm
                 scores["baselines"] = self._baselines(data, encoder, best.x if is_same else None, problem, parts)
@@ -82,6 +85,8 @@ class NodeEstimator(Estimator):
         self.network_, self.recipe_, self.history_, self.metric_ = network, recipe, best.run.history, metric
         self.encoder_, self.targets_, self.rules_ = best.encoder, supervision.targets, data.habits()
         self.n_features_, self.weighted_ = best.x.shape[1], data.graph.weighted or bool(data.rules.weight)
+        self.edge_encoder_, self.n_edge_features_ = edge_encoder, width_of(edges)
+        self.fingerprint_ = data.fingerprint() if recipe.tied_to_graph else None
         self.summary_, self.scores_ = summary, scores
         return self
 
@@ -90,13 +95,15 @@ class NodeEstimator(Estimator):
         self._check_fitted()
         _check_data(data)
         data, device = data.read_as(self.rules_), self._device()
-        graph = data.graph
+        if self.fingerprint_ is not None and self.fingerprint_ != data.fingerprint():
+            raise InputError(f"a {self.model} model is tied to the graph it was trained on, and this is another")
+        graph, edges = data.graph, _edge_features(self.edge_encoder_, data, device)
         if graph.weighted and not self.weighted_:
             self._say(["the model was trained without edge weights, so it ignores these"])
             graph = graph.with_weights(None)
         x = self.encoder_.encode(data, self.recipe_.row_norm, device)
         with _naming_edges(data):
-            predictions = predict_all(self.network_.to(device), x, graph, objective_for(self.targets_))
+            predictions = predict_all(self.network_.to(device), x, graph, edges, objective_for(self.targets_))
         return pl.DataFrame([data.ids, *prediction_columns(self.targets_, predictions)])
 
     def _is_balanced(self) -> bool:
@@ -127,15 +134,15 @@ class NodeEstimator(Estimator):
         is_better = with_tie.merit > without.merit and with_tie.loss < _WORTH_THE_TIE * without.loss
         return tied if is_better else free
 
-    def _remarks(self, data: GraphData, best: _Candidate) -> list[str]:
+    def _remarks(self, data: GraphData, recipe: Recipe, best: _Candidate) -> list[str]:
         remarks = []
         if best.encoder.communities is not None:
             remarks.append("features from the graph's structure and communities; the model is tied to this graph")
         elif best.encoder.structure is not None:
             remarks.append("features from the graph's structure; they carry over to other graphs")
-        if data.graph.weighted and not best.network.uses_weights:
+        if data.graph.weighted and not best.network.uses_weights and not recipe.uses_edge_features:
             remarks.append(f"{self.model} cannot use the edge weights")
-        if data.edge_columns:
+        if data.edge_columns and not recipe.uses_edge_features:
             remarks.append(f"{self.model} cannot use the edge columns {listing(data.edge_columns, 4)}; see --weight")
         return [*remarks, f"{self.model}: kept epoch {best.run.kept_epoch} of {len(best.run.history)}"]
 
@@ -155,12 +162,14 @@ class NodeEstimator(Estimator):
         if encoder.has_own_features:
             recipe = MODELS["mlp"]
             x = problem.arranged(encoder.encode(data, recipe.row_norm, problem.device)) if x is None else x
-            network, _ = problem.train(recipe, x, parts.train, parts.val, self._label("without the graph"))
-            no_graph = predict_all(network, x[rows], Graph.from_edges([], [], len(rows)), objective)
+            network, _ = replace(problem, edges=None).train(
+                recipe, x, parts.train, parts.val, self._label("without the graph")
+            )
+            no_graph = predict_all(network, x[rows], Graph.from_edges([], [], len(rows)), None, objective)
         guesses = {"trivial": trivial, "no_graph": no_graph}
         return {name: objective.score(problem.labels[rows], guess) for name, guess in guesses.items()}
 
-    def _refitted(self, recipe: Recipe, best: _Candidate, problem: NodeProblem, targets: list[Target]) -> Network:
+    def _refitted(self, recipe: Recipe, best: _Candidate, problem: NodeProblem, targets: list[Target]) -> NodeNetwork:
         """Trained on every label, for as many epochs as the scored model kept."""
         limits = [len(target.classes) if isinstance(target, ClassTarget) else np.inf for target in targets]
         labels = np.where(problem.labels < limits, problem.labels, np.nan)  # without classes that only test rows have
@@ -175,6 +184,9 @@ class NodeEstimator(Estimator):
         "recipe",
         "metric",
         "encoder",
+        "edge_encoder",
+        "n_edge_features",
+        "fingerprint",
         "targets",
         "rules",
         "n_features",
@@ -191,7 +203,8 @@ class NodeEstimator(Estimator):
         for name in self._SAVED:
             setattr(self, f"{name}_", state[name])
         with ops.seeded(0):
-            self.network_ = self.recipe_.network(self.n_features_, objective_for(self.targets_).n_outputs).eval()
+            n_outputs = objective_for(self.targets_).n_outputs
+            self.network_ = self.recipe_.network(self.n_features_, n_outputs, self.n_edge_features_).eval()
         self.network_.load_state_dict({name: torch.tensor(value) for name, value in state["weights"].items()})
 
 
@@ -223,6 +236,10 @@ class NodeRegressor(NodeEstimator):
     """Predicts a number for each node, or several. See :class:`Estimator` for the keywords."""
 
     _kind = "regressor"
+
+
+def _edge_features(encoder: EdgeEncoder | None, data: GraphData, device: torch.device) -> torch.Tensor | None:
+    return None if encoder is None else torch.from_numpy(encoder.encode(data)).to(device)
 
 
 def _check_data(data: GraphData) -> None:

@@ -51,9 +51,8 @@ def train(
     ``label`` titles the progress bar; without one there is no bar. ``static`` promises that every epoch does the
     same operations on the same tensors, so that a small one can be replayed.
     """
-    parameters: list[Tensor] = list(network.parameters())
-    decays = [0.0 if at and recipe.decay_first_only else recipe.weight_decay for at in range(len(parameters))]
-    optimiser = Adam(parameters, decays, recipe.learning_rate)
+    names, parameters = zip(*network.named_parameters(), strict=True)
+    optimiser = Adam(list(parameters), recipe.decays(list(names)), recipe.learning_rate)
     stopping: _StopOnTrend | _KeepBest | None = None
     if validate is not None and recipe.patience is not None:
         stopping = _StopOnTrend(recipe.patience) if recipe.stop_on_trend else _KeepBest(network, recipe.patience)

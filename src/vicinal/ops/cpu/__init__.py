@@ -1,10 +1,12 @@
 """The tuned back end: float32 on the CPU. ``vicinal.ops.plain`` defines what each function computes."""
 
 from vicinal.ops.cpu.dense import gram, matmul
-from vicinal.ops.cpu.extremes import route_to_winners, spmm_max
+from vicinal.ops.cpu.extremes import route_to_winners, spmm_top
+from vicinal.ops.cpu.heads import sddmm, spmm_heads
 from vicinal.ops.cpu.ordering import locality_order
 from vicinal.ops.cpu.pointwise import activate, keep_where, positive_bits, thin
-from vicinal.ops.cpu.products import sddmm, spmm
+from vicinal.ops.cpu.products import spmm
+from vicinal.ops.cpu.shares import softmax, softmax_gradient
 
 __all__ = [
     "activate",
@@ -15,7 +17,10 @@ __all__ = [
     "positive_bits",
     "route_to_winners",
     "sddmm",
+    "softmax",
+    "softmax_gradient",
     "spmm",
-    "spmm_max",
+    "spmm_heads",
+    "spmm_top",
     "thin",
 ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vicinal.graph import Pattern
-from vicinal.ops.cpu.jit import kernel
+from vicinal.jit import kernel
 
 _ROUNDS = 12
 _MOST_MEMBERS = 8192  # a community's rows should fit in the cache

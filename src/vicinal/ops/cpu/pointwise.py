@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vicinal.jit import inlined, kernel
 from vicinal.ops.cpu import simd, threads
-from vicinal.ops.cpu.jit import inlined, kernel
 from vicinal.ops.cpu.memory import array, empty, flat
 from vicinal.ops.replay import is_recording
 

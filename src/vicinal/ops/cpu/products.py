@@ -1,4 +1,4 @@
-"""Sparse times dense, and the sampled dense product."""
+"""Sparse times dense."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,19 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vicinal.jit import inlined, kernel
 from vicinal.ops.cpu import simd, threads
-from vicinal.ops.cpu.jit import inlined, kernel
 from vicinal.ops.cpu.memory import array, empty, flat
 
 LOOKAHEAD = 24  # entries between asking for a source's row and using it
 _CACHED = 1 << 17  # elements that stay near the core anyway
 
 
-def spmm(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor, add: Tensor | None) -> Tensor:
+def spmm(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor, add: Tensor | None, scale: float) -> Tensor:
     starts, out = indptr.numpy(), empty(indptr.shape[0] - 1, x.shape[1])
     add_stride = out.shape[1] if add is not None and add.dim() == 2 else 0
     bounds = threads.split_by_entries(starts, out.shape[1])
-    threads.run(_spmm, bounds, starts, indices.numpy(), flat(values), array(x), flat(add), add_stride, out)
+    threads.run(
+        _spmm, bounds, starts, indices.numpy(), flat(values), array(x), flat(add), add_stride, np.float32(scale), out
+    )
     return torch.from_numpy(out)
 
 
@@ -36,14 +38,14 @@ def value_at(values: Any, entry: int) -> np.float32:
 
 def _sum_tile(lanes: int) -> Callable[..., None]:
     def tile(column: int, args: Any) -> None:
-        row, indptr, indices, values, x, add, add_stride, out = args
+        row, indptr, indices, values, x, add, add_stride, scale, out = args
         width = x.shape[1]
         total = simd.load(add, row * add_stride + column, lanes) if len(add) else simd.splat(np.float32(0), lanes)
         for entry in range(indptr[row], indptr[row + 1]):
             if x.size > _CACHED:
                 simd.prefetch(x, ahead(indices, entry) * width + column, lanes)
             source = simd.load(x, indices[entry] * width + column, lanes)
-            total = simd.multiply_add(simd.splat(value_at(values, entry), lanes), source, total)
+            total = simd.multiply_add(simd.splat(scale * value_at(values, entry), lanes), source, total)
         simd.store(out, row * width + column, total)
 
     return tile
@@ -54,33 +56,16 @@ _sum_row = simd.tiled(_sum_tile)
 
 @kernel
 def _spmm(
-    start: int, stop: int, indptr: Any, indices: Any, values: Any, x: Any, add: Any, add_stride: int, out: Any
+    start: int,
+    stop: int,
+    indptr: Any,
+    indices: Any,
+    values: Any,
+    x: Any,
+    add: Any,
+    add_stride: int,
+    scale: float,
+    out: Any,
 ) -> None:
     for row in range(start, stop):
-        _sum_row(x.shape[1], (row, indptr, indices, values, x, add, add_stride, out))
-
-
-def sddmm(indptr: Tensor, indices: Tensor, by_row: Tensor, by_column: Tensor) -> Tensor:
-    starts, out = indptr.numpy(), empty(indices.shape[0])
-    bounds = threads.split_by_entries(starts, by_row.shape[1])
-    threads.run(_sddmm, bounds, starts, indices.numpy(), array(by_row), array(by_column), out)
-    return torch.from_numpy(out)
-
-
-@kernel
-def _sddmm(start: int, stop: int, indptr: Any, indices: Any, by_row: Any, by_column: Any, out: Any) -> None:
-    width = by_row.shape[1]
-    whole = width - width % 8
-    for row in range(start, stop):
-        for entry in range(indptr[row], indptr[row + 1]):
-            source, soon = indices[entry], ahead(indices, entry)
-            for column in range(0, width, 16):
-                simd.prefetch(by_column, soon * width + column, 1)
-            partial = simd.splat(np.float32(0), 8)
-            for column in range(0, whole, 8):
-                left = simd.load(by_row, row * width + column, 8)
-                partial = simd.multiply_add(left, simd.load(by_column, source * width + column, 8), partial)
-            total = simd.total(partial)
-            for column in range(whole, width):
-                total += by_row[row, column] * by_column[source, column]
-            out[entry] = total
+        _sum_row(x.shape[1], (row, indptr, indices, values, x, add, add_stride, scale, out))

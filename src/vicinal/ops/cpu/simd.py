@@ -4,6 +4,7 @@ Left to itself the compiler keeps a row's running sum in memory. These are LLVM'
 to the processor's own. Offsets count elements from the start of a contiguous array and are not checked.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from vicinal.ops.cpu.jit import inlined
+from vicinal.jit import inlined
 
 _I32 = ir.IntType(32)
 _CACHE_LINE = 16  # four-byte elements
@@ -80,20 +81,64 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     vector = Vector(value, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank = context.get_value_type(vector)(None)
-        first = builder.insert_element(blank, args[0], _I32(0))
-        return builder.shuffle_vector(first, blank, ir.VectorType(_I32, vector.lanes)(None))
+        return _spread(builder, args[0], context.get_value_type(vector))
 
     return vector(value, lanes), emit
+
+
+def _spread(builder: Any, value: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(None), value, _I32(0))
+    return builder.shuffle_vector(first, kind(None), ir.VectorType(_I32, kind.count)(None))
 
 
 def _lanewise(emit_lanes: Callable[..., Any], result: types.Type, *args: Any) -> Any:
     return result(*args), lambda context, builder, signature, values: emit_lanes(builder, *values)
 
 
+def _arithmetic(instruction: str) -> Any:
+    def operation(_: Any, a: Any, b: Any) -> Any:
+        return _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b), a, a, b)
+
+    return intrinsic(operation)
+
+
+add, subtract, multiply, divide = map(_arithmetic, ("fadd", "fsub", "fmul", "fdiv"))
+
+
 @intrinsic
-def multiply(_: Any, a: Any, b: Any) -> Any:
-    return _lanewise(lambda builder, a, b: builder.fmul(a, b), a, a, b)
+def leaky_relu(_: Any, a: Any, slope: Any) -> Any:
+    def rectify(builder: Any, a: Any, slope: Any) -> Any:
+        return builder.select(
+            builder.fcmp_ordered(">", a, a.type(None)), a, builder.fmul(a, _spread(builder, slope, a.type))
+        )
+
+    return _lanewise(rectify, a, a, slope)
+
+
+@intrinsic
+def exp_of_negative(_: Any, a: Any) -> Any:
+    """e^a for a <= 0, as 2^n e^r with |r| <= ln(2) / 2 and e^r from its series. Results below 1e-37 become 0."""
+
+    def exp(builder: Any, a: Any) -> Any:
+        whole = ir.VectorType(_I32, a.type.count)
+
+        def constant(value: float, kind: Any = a.type) -> Any:
+            return kind([value] * kind.count)
+
+        def fused(*abc: Any) -> Any:
+            return _call(builder, f"llvm.fmuladd.v{a.type.count}f32", a.type, list(abc))
+
+        vanishes = builder.fcmp_ordered("<", a, constant(-86.0))
+        safe = builder.select(builder.fcmp_ordered(">=", a, constant(-86.0)), a, a.type(None))
+        n = builder.fptosi(fused(safe, constant(1 / math.log(2)), constant(-0.5)), whole)
+        r = fused(builder.sitofp(n, a.type), constant(-math.log(2)), a)
+        series = constant(1 / math.factorial(6))
+        for order in reversed(range(6)):
+            series = fused(series, r, constant(1 / math.factorial(order)))
+        power = builder.bitcast(builder.shl(builder.add(n, constant(127, whole)), constant(23, whole)), a.type)
+        return builder.select(vanishes, a.type(None), builder.fmul(series, power))
+
+    return _lanewise(exp, a, a)
 
 
 @intrinsic
@@ -106,11 +151,11 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 def total(_: Any, a: Any) -> Any:
     """The sum of the lanes, in any order."""
 
-    def add(builder: Any, a: Any) -> Any:
+    def add_lanes(builder: Any, a: Any) -> Any:
         name, scalar = f"llvm.vector.reduce.fadd.v{a.type.count}f32", a.type.element
         return _call(builder, name, scalar, [scalar(0), a], fastmath=("reassoc",))
 
-    return _lanewise(add, a.dtype, a)
+    return _lanewise(add_lanes, a.dtype, a)
 
 
 @intrinsic
@@ -120,16 +165,6 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         greater = builder.and_(builder.fcmp_unordered(">", a, b), builder.fcmp_ordered("==", b, b))
         return builder.select(greater, then, otherwise)
-
-    return _lanewise(choose, then, a, b, then, otherwise)
-
-
-@intrinsic
-def where_equal(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """Choose by ``a == b``, for whole numbers."""
-
-    def choose(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-        return builder.select(builder.icmp_signed("==", a, b), then, otherwise)
 
     return _lanewise(choose, then, a, b, then, otherwise)
 
@@ -159,25 +194,26 @@ def count_ones(_: Any, word: Any) -> Any:
     return _lanewise(lambda builder, word: builder.ctpop(word), word, word)
 
 
-def tiled(make_tile: Callable[[int], Callable[..., None]]) -> Any:
+def tiled(make_tile: Callable[[int], Callable[..., None]], widest: int = 64) -> Any:
     """Make ``cover(width, args)``, which covers a row's columns with calls of ``make_tile(lanes)(column, args)``.
 
     The last tile may overlap the one before, so a tile must overwrite its output and never add to it.
     """
-    tile64, tile32, tile16, tile8, tile4, tile1 = (inlined(make_tile(lanes)) for lanes in (64, 32, 16, 8, 4, 1))
+    tiles = {lanes: inlined(make_tile(lanes)) for lanes in (64, 32, 16, 8, 4, 1) if lanes <= widest}
+    tile64, tile32, tile16, tile8, tile4, tile1 = (tiles[min(lanes, widest)] for lanes in (64, 32, 16, 8, 4, 1))
 
     @inlined
     def cover(width: int, args: Any) -> None:
         done = 0
         while done < width:
             left = width - done
-            if left > 32 and width >= 64:
+            if widest >= 64 and left > 32 and width >= 64:
                 tile64(min(done, width - 64), args)
                 done += 64
-            elif left > 16 and width >= 32:
+            elif widest >= 32 and left > 16 and width >= 32:
                 tile32(min(done, width - 32), args)
                 done += 32
-            elif left > 8 and width >= 16:
+            elif widest >= 16 and left > 8 and width >= 16:
                 tile16(min(done, width - 16), args)
                 done += 16
             elif width >= 8:

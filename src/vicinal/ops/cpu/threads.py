@@ -17,7 +17,6 @@ import torch
 from vicinal.ops.replay import taped
 
 GRAIN = 1 << 19  # multiply-adds that repay waking a thread, about 50 microseconds
-_CHUNKS_PER_THREAD = 4
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.py_object)
 _call_task = _Task(lambda task: task())
@@ -69,10 +68,10 @@ def run(kernel: Callable[..., None], bounds: Sequence[int], *args: Any) -> None:
         raise errors.pop()
 
 
-def split_evenly(n_items: int, item_cost: int) -> list[int]:
+def split_evenly(n_items: int, item_cost: int, per_thread: int = 4) -> list[int]:
     if n_items * item_cost < 2 * GRAIN or torch.get_num_threads() == 1:
         return [0, n_items]
-    n_chunks = min(n_items * item_cost // GRAIN, torch.get_num_threads() * _CHUNKS_PER_THREAD, n_items)
+    n_chunks = min(n_items * item_cost // GRAIN, torch.get_num_threads() * per_thread, n_items)
     return [n_items * chunk // n_chunks for chunk in range(n_chunks + 1)]
 
 

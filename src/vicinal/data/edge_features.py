@@ -1,0 +1,54 @@
+"""The edge table's other columns, as a row of features for each edge of the graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from vicinal.data.columns import ColumnEncoder, joined
+from vicinal.data.graph_data import GraphData
+from vicinal.data.numbers import NumberEncoder
+from vicinal.errors import InputError
+from vicinal.storage import storable
+
+_MOST_CELLS = 2**31
+
+
+@storable("edge_features")
+@dataclass(frozen=True)
+class EdgeEncoder:
+    """The rows of one pair give their mean. The weight is a feature too, as these models have no other use for it."""
+
+    columns: ColumnEncoder | None
+    weight: NumberEncoder
+
+    @staticmethod
+    def fit(data: GraphData) -> tuple[EdgeEncoder | None, list[str]]:
+        columns, notes, table = None, [], data.edge_table
+        if table is not None and data.edge_columns:
+            columns, notes = ColumnEncoder.fit(table, data.edge_columns, data.rules)
+        encoder = EdgeEncoder(columns if columns and not columns.is_empty else None, NumberEncoder.fit(_weights(data)))
+        notes += ["number: the weight"] * len(encoder.weight.used)
+        return encoder if encoder.columns or len(encoder.weight.used) else None, [f"edge {note}" for note in notes]
+
+    def encode(self, data: GraphData) -> np.ndarray:
+        graph, parts = data.graph, self.weight.encode(_weights(data), "length")
+        if self.columns is not None:
+            if data.edge_table is None:
+                raise InputError("the model needs the columns of an edge table; read the graph with read_graph")
+            edges, n_rows = data.row_edges, data.edge_table.frame.height
+            rows = joined(self.columns.encode(data.edge_table, data.rules, "length"), n_rows)
+            if graph.n_edges * rows.shape[1] > _MOST_CELLS:
+                raise InputError(f"{rows.shape[1]:,} features on each edge are too many; leave some out with --ignore")
+            at = np.flatnonzero(edges >= 0)
+            members = sp.csr_array((np.ones(len(at), np.float32), (edges[at], at)), shape=(graph.n_edges, n_rows))
+            if not graph.directed:
+                members = members + members[graph.edge_ids(*graph.edges()[::-1]).numpy()]
+            parts.append(sp.diags_array(1 / members.sum(axis=1)) @ members @ rows)
+        return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts], dtype=np.float32)
+
+
+def _weights(data: GraphData) -> np.ndarray:
+    return data.graph.weight.numpy()[:, None]

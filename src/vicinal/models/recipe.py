@@ -1,0 +1,107 @@
+"""A model's network and training settings, as plain values that a model file can hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from inspect import signature
+from typing import Any
+
+from vicinal import nn
+from vicinal.errors import InputError, listing
+from vicinal.models.network import Network, NodeNetwork
+from vicinal.models.special import GCNII, LGCN, EdgeStateNetwork
+from vicinal.storage import storable
+
+# Model files hold these names.
+CONVOLUTIONS: dict[str, Callable[..., nn.Convolution]] = {
+    "appnp": nn.APPNPConv,
+    "cheb": nn.ChebConv,
+    "dcnn": nn.DCNNConv,
+    "directed": nn.DirectedConv,
+    "fingerprint": nn.FingerprintConv,
+    "gat": nn.GATConv,
+    "gatv2": nn.GATv2Conv,
+    "gcn": nn.GCNConv,
+    "gin": nn.GINConv,
+    "gine": nn.GINEConv,
+    "graph-conv": nn.GraphConv,
+    "monet": nn.MoNetConv,
+    "rank": nn.RankConv,
+    "sage": nn.SAGEConv,
+    "sgc": nn.SGConv,
+    "spectral": nn.SpectralConv,
+    "structure-aware": nn.StructureAwareConv,
+}
+NETWORKS: dict[str, Callable[..., NodeNetwork]] = {"gcnii": GCNII, "graph-network": EdgeStateNetwork, "lgcn": LGCN}
+_NOT_OPTIONS = ("in_features", "out_features", "edge_features", "hidden", "layers", "kernel", "coordinates")
+
+
+@storable("recipe")
+@dataclass(frozen=True)
+class Recipe:
+    architecture: str | None  # a convolution to stack or a whole network, by name; None ignores the graph
+    options: dict[str, Any] = field(default_factory=dict)  # its own keywords
+    last_options: dict[str, Any] = field(default_factory=dict)  # those that differ in the output layer
+    hidden: int = 64
+    layers: int = 2
+    dropout: float = 0.5
+    drop_inputs: bool = True
+    activation: str | None = "relu"
+    skip: bool = False
+    norm: str | None = None
+    embed: bool = False
+    head: bool = False
+    row_norm: str = "sum"  # what each row of sparse features is scaled to have at 1: its "sum" or its "length"
+    learning_rate: float = 0.01
+    weight_decay: float = 5e-4  # added to the gradient, as in Adam, not AdamW
+    layer_decay: float | None = None  # that of the graph layers, if it differs
+    decay_first_only: bool = False
+    epochs: int = 500
+    patience: int | None = 50
+    stop_on_trend: bool = False  # stop when the loss tops its recent mean, and keep the last weights, not the best
+    tied_to_graph: bool = False
+
+    def _keywords(self) -> list[str]:
+        makers: dict[str | None, Callable[..., Any]] = {None: lambda: None, **CONVOLUTIONS, **NETWORKS}  # type: ignore[dict-item]
+        return list(signature(makers[self.architecture]).parameters)
+
+    @property
+    def uses_edge_features(self) -> bool:
+        return "edge_features" in self._keywords()
+
+    def check(self) -> None:
+        is_whole = self.architecture in NETWORKS
+        known = [name for name in self._keywords() if name not in _NOT_OPTIONS and not (is_whole and name == "dropout")]
+        for name in self.options.keys() - known:
+            raise InputError(f"--options: this model has no option {name!r}; it has {listing(known) or 'none'}")
+        if is_whole and (self.skip or self.norm):
+            raise InputError(f"{self.architecture} has its own connections and takes neither --skip nor --norm")
+
+    def network(self, in_features: int, out_features: int, edge_features: int = 0) -> NodeNetwork:
+        options = {**self.options, **({"edge_features": edge_features} if edge_features else {})}
+        sizes: dict[str, Any] = {"hidden": self.hidden, "layers": self.layers, "dropout": self.dropout}
+        if self.architecture in NETWORKS:
+            return NETWORKS[self.architecture](in_features, out_features, **sizes, **options)
+        convolution = None if self.architecture is None else partial(CONVOLUTIONS[self.architecture], **options)
+        return Network(
+            convolution,
+            in_features,
+            out_features,
+            **sizes,
+            input_dropout=self.dropout if self.drop_inputs else 0.0,
+            activation=self.activation,
+            skip=self.skip,
+            norm=self.norm,
+            embed=self.embed,
+            head=self.head,
+            last_convolution=convolution and partial(convolution, **self.last_options),
+        )
+
+    def decays(self, names: list[str]) -> list[float]:
+        """The weight decay of each of a network's parameters."""
+        if self.decay_first_only:
+            return [0.0 if at else self.weight_decay for at in range(len(names))]
+        in_layers = self.weight_decay if self.layer_decay is None else self.layer_decay
+        return [in_layers if name.startswith("layers.") else self.weight_decay for name in names]

@@ -1,0 +1,53 @@
+"""The table from a model's name to its recipe."""
+
+from dataclasses import replace
+from functools import partial
+
+from vicinal.models.recipe import Recipe
+
+# For layers with no published recipe for nodes: narrow the input first, and end with a dense layer.
+_embedded = partial(Recipe, embed=True, head=True, row_norm="length")
+_gat = Recipe(
+    "gat",
+    {"heads": 8, "dropout": 0.6},
+    {"concat": False},
+    hidden=8,
+    dropout=0.6,
+    activation="elu",
+    learning_rate=0.005,
+    epochs=1000,
+    patience=100,
+)
+
+MODELS: dict[str, Recipe] = {
+    "auto": Recipe("sage", layers=3, dropout=0.4, drop_inputs=False, head=True, row_norm="length", weight_decay=5e-5),
+    "appnp": Recipe("appnp", {"dropout": 0.5}, layers=1, embed=True, epochs=1000, patience=100),
+    "cheb": Recipe("cheb", {"terms": 2}, hidden=16),
+    "dcnn": Recipe("dcnn", layers=1, drop_inputs=False, row_norm="length", weight_decay=5e-5, patience=30),
+    "directed": Recipe("directed", row_norm="length"),
+    "edge-embedding": Recipe("graph-network", {"global_state": False}, hidden=32, row_norm="length"),
+    "fingerprint": _embedded("fingerprint", hidden=32, norm="layer"),
+    "gat": _gat,
+    "gatv2": replace(_gat, architecture="gatv2"),
+    "gcn": Recipe(
+        "gcn", {"bias": False}, hidden=16, decay_first_only=True, epochs=200, patience=10, stop_on_trend=True
+    ),
+    "gcnii": Recipe("gcnii", layers=16, dropout=0.6, layer_decay=0.01, epochs=1000, patience=100),
+    "gin": Recipe("gin", head=True, norm="layer", row_norm="length"),
+    "gine": _embedded("gine", norm="layer"),
+    "graph-conv": Recipe("graph-conv", {"aggregate": "symmetric"}, row_norm="length"),
+    "graph-network": Recipe("graph-network", hidden=32, row_norm="length"),
+    "lgcn": Recipe("lgcn", hidden=32, layers=1, dropout=0.8, learning_rate=0.05, patience=100),
+    "mlp": Recipe(None, drop_inputs=False, row_norm="length", epochs=300, patience=30),
+    "monet": Recipe("monet", hidden=16, activation=None),
+    "rank": _embedded("rank", hidden=32),
+    "sage": Recipe("sage"),
+    "sage-gcn": Recipe("sage", {"aggregate": "gcn"}),
+    "sage-lstm": Recipe("sage", {"aggregate": "lstm"}, hidden=32, embed=True, row_norm="length"),
+    "sage-pool": Recipe("sage", {"aggregate": "pool"}, embed=True, row_norm="length"),
+    "sgc": Recipe("sgc", layers=1, drop_inputs=False, learning_rate=0.2, weight_decay=2e-5, epochs=100, patience=None),
+    "spectral": _embedded(
+        "spectral", {"frequencies": 512, "splines": 8}, hidden=32, layers=1, skip=True, tied_to_graph=True
+    ),
+    "structure-aware": Recipe("structure-aware", {"terms": 3, "rank": 8, "normalize": True}, hidden=16),
+}
