@@ -20,8 +20,8 @@ def planetoid(name):
 def arrays(name):
     """The adjacency matrix, the features, the labels and the training nodes."""
     random = np.random.default_rng(0)
-    if name == "large":
-        adjacency = runpy.run_path(str(SHARED / "yardsticks.py"))["large_graph"]()
+    if name in ("large", "small"):
+        adjacency = runpy.run_path(str(SHARED / "yardsticks.py"))["large_graph"](*[4000, 28_000] * (name == "small"))
         n = adjacency.shape[0]
         train = np.flatnonzero(random.random(n) < 0.54)
         return adjacency, random.standard_normal((n, 128), np.float32), random.integers(40, size=n), train

@@ -17,20 +17,60 @@ import numpy as np
 import scipy.sparse as sp
 
 HERE = Path(__file__).parent
-PYG = ["default", "CSR", "compiled", "CSR, compiled"]
-PYG_SPARSE = [*PYG, "sparse features", "CSR, sparse features", "sparse features, compiled"]
+EDGE_LIST = [("pyg", "default"), ("pyg", "compiled")]  # for layers that PyG cannot run on CSR
+PYG = [*EDGE_LIST, ("pyg", "CSR"), ("pyg", "CSR, compiled")]
+DENSE = [*PYG, ("dgl", "default")]
+SPARSE = [*DENSE, ("pyg", "sparse features"), ("pyg", "CSR, sparse features"), ("dgl", "sparse features")]
+BY_HAND = [("torch", "plain PyTorch")]
+DEFAULT = ("pyg", "default")
 
-EPOCHS = {
-    "Cora, 2 layers of 16": {"data": "cora", "hidden": 16, "layers": 2, "steps": 600},
-    "PubMed, 2 layers of 16": {"data": "pubmed", "hidden": 16, "layers": 2, "steps": 300},
-    "Amazon Computers, 3 layers of 256": {"data": "amazon_computers", "hidden": 256, "layers": 3, "steps": 30},
-    "Coauthor Physics, 3 layers of 256": {"data": "coauthor_physics", "hidden": 256, "layers": 3, "steps": 20},
-    "large graph, 3 layers of 256": {"data": "large", "hidden": 256, "layers": 3, "steps": 8},
-}
-CASES = {f"epoch: {name}": case for name, case in EPOCHS.items()} | {
-    f"layer: {layer}, width {width}": {"data": "large", "layer": layer, "width": width, "steps": 8}
-    for layer in ("gcn", "sage")
-    for width in (16, 33, 64, 127, 256)
+
+def epoch(data, hidden, layers, steps, peers):
+    return {"data": data, "hidden": hidden, "layers": layers, "steps": steps, "peers": peers}
+
+
+def layer(name, peers, width=64, data="large", **more):
+    return {"data": data, "layer": name, "width": width, "steps": 7, "peers": peers, **more}
+
+
+CASES = {
+    "epoch: Cora, 2 x 16": epoch("cora", 16, 2, 600, [*SPARSE, ("pyg", "sparse features, compiled")]),
+    "epoch: Amazon Computers, 3 x 256": epoch("amazon_computers", 256, 3, 30, SPARSE),
+    "epoch: Coauthor Physics, 3 x 256": epoch("coauthor_physics", 256, 3, 20, SPARSE),
+    "epoch: large graph, 3 x 256": epoch("large", 256, 3, 8, DENSE),
+    **{f"width: {name} {n}": layer(name, DENSE, n) for name in ("gcn", "sage") for n in (16, 33, 64, 127, 256)},
+    **{
+        f"layer: {name}": layer(name, [*EDGE_LIST, ("pyg", "prepared"), ("dgl", "default")]) for name in ("gat", "cheb")
+    },
+    **{f"layer: {name}": layer(name, EDGE_LIST) for name in ("gatv2", "graph-conv-product", "message-passing")},
+    **{f"layer: {name}": layer(name, EDGE_LIST, edge_features=4) for name in ("gine", "graph-network")},
+    "layer: monet": layer("monet", EDGE_LIST, edge_features=2),
+    **{
+        f"layer: {name}": layer(name, PYG)
+        for name in (
+            "gin",
+            "sgc",
+            "appnp",
+            "gcnii",
+            "fingerprint",
+            "graph-conv",
+            "graph-conv-max",
+            "sage-pool",
+            "directed",
+        )
+    },
+    **{f"layer: {name}": layer(name, BY_HAND) for name in ("lgcl", "structure-aware", "dcnn", "rank", "deep-sets")},
+    "layer: spectral, 4,000 nodes": layer("spectral", BY_HAND, data="small"),
+    **{
+        f"filter: 64 signals, 30 terms, {dtype}": {
+            "data": "large",
+            "terms": 30,
+            "dtype": dtype,
+            "steps": 3,
+            "peers": [("pygsp", "PyGSP")],
+        }
+        for dtype in ("float32", "float64")
+    },
 }
 
 
@@ -66,21 +106,18 @@ def cell(result, ours=None):
     return f"{text} ms{ratio}, {result['bytes'] / 1e9:.2f} GB"
 
 
-def row(name, case, folder, only):
+def row(name, case, folder, skipped):
     ours = measure("vicinal", "", case, folder)
-    sparse = "layer" not in case and (folder / "features.npz").exists()
-    pyg = {v: measure("pyg", v, case, folder) for v in (PYG_SPARSE if sparse else PYG) if only is None or v in only}
-    best = min(filter(pyg.get, pyg), key=lambda variant: pyg[variant]["seconds"], default="")
-    dgl_variants = ["default", "sparse features"][: 1 + sparse] if "DGL_PYTHON" in os.environ else []
-    dgl = [measure("dgl", variant, case, folder) for variant in dgl_variants]
-    best_dgl = min(filter(None, dgl), key=lambda result: result["seconds"], default=None)
-    return [
-        name,
-        cell(ours),
-        f"{cell(pyg.get(best), ours)}: {best}",
-        cell(pyg.get("default"), ours),
-        cell(best_dgl, ours),
-    ]
+    peers = [peer for peer in case["peers"] if not any(word in " ".join(peer) for word in skipped)]
+    results = {peer: result for peer in peers if (result := measure(*peer, case, folder))}
+
+    def best(*libraries):
+        peer = min(
+            (peer for peer in results if peer[0] in libraries), key=lambda p: results[p]["seconds"], default=None
+        )
+        return f"{cell(results[peer], ours)}: {peer[1]}" if peer else "-"
+
+    return [name, cell(ours), best("pyg", "torch", "pygsp"), cell(results.get(DEFAULT), ours), best("dgl")]
 
 
 def whole_processes(root):
@@ -112,14 +149,17 @@ def whole_processes(root):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
-    parser.add_argument("--pyg", action="append", help="run only this PyG variant, for a quick look while tuning")
+    parser.add_argument("--skip", action="append", default=[], help="leave out the peers whose names contain this")
     arguments = parser.parse_args()
-    print("| Case | vicinal | PyG at its best | PyG's default | DGL at its best |\n|---|---|---|---|---|")
+    skipped = arguments.skip + ["dgl"] * ("DGL_PYTHON" not in os.environ)
+    print(
+        "| Case | vicinal | PyG, or the named peer, at its best | PyG's default | DGL at its best |\n|---|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as root:
         for name, case in CASES.items():
             if any(word in name for word in arguments.words):
                 print(name, file=sys.stderr)
-                print("|", " | ".join(row(name, case, stage(case["data"], Path(root)), arguments.pyg)), "|", flush=True)
+                print("|", " | ".join(row(name, case, stage(case["data"], Path(root)), skipped)), "|", flush=True)
         if any(word in "process" for word in arguments.words):
             whole_processes(Path(root))
 

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-WARM_UP = 2
+WARM_UP = 1
 
 
 def load(folder):
@@ -27,9 +27,9 @@ def load(folder):
 
 
 def timed(step, n_steps):
-    """Each step's seconds. A slow contender stops after three timed steps and five seconds."""
+    """Each step's seconds. A slow contender stops after two timed steps and three seconds."""
     seconds = []
-    while len(seconds) < n_steps and (len(seconds) < WARM_UP + 3 or sum(seconds[WARM_UP:]) < 5):
+    while len(seconds) < n_steps and (len(seconds) < WARM_UP + 2 or sum(seconds[WARM_UP:]) < 3):
         started = time.perf_counter()
         step()
         seconds.append(time.perf_counter() - started)
@@ -81,19 +81,28 @@ def layer_steps(peer, variant, case, data):
     call = torch.compile(call) if "compiled" in variant else call
     x = torch.randn(n, width, requires_grad=True)
     grad = torch.randn(n, width)
+    edges = [torch.randn(data.adjacency.nnz, case["edge_features"])] if "edge_features" in case else []
 
     def step():
         x.grad = None
         layer.zero_grad()
-        call(x).backward(grad)
+        y = call(x, *edges)
+        (y[0] if isinstance(y, tuple) else y).backward(grad)
 
     return timed(step, WARM_UP + case["steps"])
+
+
+def filter_steps(peer, variant, case, data):
+    signals = np.random.default_rng(0).standard_normal((data.adjacency.shape[0], 64), case["dtype"])
+    return timed(peer.heat_filter(data.adjacency, signals, case["terms"]), WARM_UP + case["steps"])
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     library, variant, case, folder = sys.argv[1:]
     case, peer = json.loads(case), importlib.import_module(f"contenders.with_{library}")
-    seconds = (layer_steps if "layer" in case else epochs)(peer, variant, case, load(Path(folder)))
+    seconds = (layer_steps if "layer" in case else filter_steps if "terms" in case else epochs)(
+        peer, variant, case, load(Path(folder))
+    )
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
     print(json.dumps({"seconds": float(np.median(seconds[WARM_UP:])), "bytes": peak}))

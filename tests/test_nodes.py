@@ -81,7 +81,9 @@ def test_replaying_a_step_trains_the_same_model(name, extras, monkeypatch, rng):
     split = np.resize(["train"] * (12 if extras else 1) + ["val", "", "", "", "", "", "", ""], n)
 
     def history():
-        model = NodeClassifier(model=name, hidden=8, patience=9, **extras, **{**QUICK, "epochs": 6}).fit(data, labels, split)
+        model = NodeClassifier(model=name, hidden=8, patience=9, **extras, **{**QUICK, "epochs": 6}).fit(
+            data, labels, split
+        )
         return np.array([(epoch.loss, epoch.validation.loss) for epoch in model.history_])
 
     replayed = history()

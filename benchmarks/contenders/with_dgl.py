@@ -7,13 +7,20 @@ import torch
 from dgl import nn
 
 
+LAYERS = {
+    "gcn": nn.GraphConv,
+    "sage": lambda i, o: nn.SAGEConv(i, o, "mean"),
+    "gat": lambda i, o: nn.GATConv(i, o // 4, 4),
+    "cheb": lambda i, o: nn.ChebConv(i, o, 3, activation=None),
+}
+
+
 def layers(name, widths, adjacency, variant, **keywords):
     graph = dgl.from_scipy(adjacency, idtype=torch.int32)
-    graph = graph.add_self_loop() if name == "gcn" else graph
+    graph = graph.add_self_loop() if name in ("gcn", "gat") else graph
     graph.create_formats_()
-    make = {"gcn": nn.GraphConv, "sage": lambda *pair: nn.SAGEConv(*pair, "mean")}[name]
-    made = [make(*pair, **keywords) for pair in pairwise(widths)]
-    calls = [lambda x, layer=layer: layer(graph, x) for layer in made]
+    made, more = [LAYERS[name](*pair, **keywords) for pair in pairwise(widths)], [[2]] * (name == "cheb")  # lambda_max
+    calls = [lambda x, layer=layer: layer(graph, x, *more).flatten(1) for layer in made]
     if "sparse features" in variant:  # GraphConv scales its input, which a sparse tensor refuses
         aggregate = nn.GraphConv(widths[1], widths[1], weight=False, **keywords)
         calls[0] = lambda x: aggregate(graph, x @ made[0].weight)

@@ -6,13 +6,44 @@ import numpy as np
 import vicinal
 from vicinal import nn
 
-LAYERS = {"gcn": nn.GCNConv, "sage": nn.SAGEConv}
+LAYERS = {
+    "gcn": nn.GCNConv,
+    "sage": nn.SAGEConv,
+    "sage-pool": partial(nn.SAGEConv, aggregate="pool"),
+    "gat": lambda i, o: nn.GATConv(i, o // 4, heads=4),
+    "gatv2": lambda i, o: nn.GATv2Conv(i, o // 4, heads=4),
+    "cheb": nn.ChebConv,
+    "gin": nn.GINConv,
+    "gine": partial(nn.GINEConv, edge_features=4),
+    "sgc": nn.SGConv,
+    "appnp": nn.APPNPConv,
+    "gcnii": nn.GCNIIConv,
+    "monet": partial(nn.MoNetConv, coordinates="given"),
+    "fingerprint": nn.FingerprintConv,
+    "graph-conv": nn.GraphConv,
+    "graph-conv-max": partial(nn.GraphConv, aggregate="max"),
+    "graph-conv-product": partial(nn.GraphConv, aggregate="product"),
+    "directed": nn.DirectedConv,
+    "message-passing": lambda i, o: nn.MessagePassing(lambda source, target: source * target),
+    "graph-network": partial(nn.GraphNetwork, edge_features=4, graph_features=None),
+    "deep-sets": partial(nn.GraphConv, aggregate="deep_sets"),
+    "lgcl": nn.LGCLConv,
+    "structure-aware": nn.StructureAwareConv,
+    "dcnn": nn.DCNNConv,
+    "rank": nn.RankConv,
+    "spectral": partial(nn.SpectralConv, frequencies=512, splines=8),
+}
 
 
 def layers(name, widths, adjacency, variant):
     graph = vicinal.Graph.from_scipy(adjacency)
     made = [LAYERS[name](*pair) for pair in pairwise(widths)]
-    return [(layer, partial(layer, graph=graph)) for layer in made]
+    return [(layer, lambda x, *edges, layer=layer: layer(x, graph, *edges)) for layer in made]
+
+
+def heat_filter(adjacency, signals, n_terms):
+    graph = vicinal.Graph.from_scipy(adjacency)
+    return lambda: vicinal.spectral.apply_filter(graph, signals, vicinal.spectral.heat(5), terms=n_terms)
 
 
 def epochs(case, data, n_steps):

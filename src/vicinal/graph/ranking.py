@@ -63,7 +63,9 @@ def ranked_slots(graph: Graph, k: int, key: str | Tensor) -> list[Graph]:
     target, first_rank, size = ties.target[is_placed], ties.first_rank[is_placed], ties.size[is_placed]
     edges = is_placed[ties.of_edge]
     tie_of_edge = (is_placed.cumsum(0) - 1)[ties.of_edge[edges]]
-    means = Graph.from_edges(source[edges], tie_of_edge, graph.n_nodes, 1 / size[tie_of_edge].double(), n_targets=len(size))
+    means = Graph.from_edges(
+        source[edges], tie_of_edge, graph.n_nodes, 1 / size[tie_of_edge].double(), n_targets=len(size)
+    )
     n_places = (k - first_rank).minimum(size)
     tie = torch.repeat_interleave(n_places)
     rank = first_rank[tie] + torch.arange(len(tie)) - (n_places.cumsum(0) - n_places)[tie]

@@ -32,20 +32,20 @@ MODELS: dict[str, Recipe] = {
     "gcn": Recipe(
         "gcn", {"bias": False}, hidden=16, decay_first_only=True, epochs=200, patience=10, stop_on_trend=True
     ),
-    "gcnii": Recipe("gcnii", layers=16, dropout=0.6, layer_decay=0.01, epochs=1000, patience=100),
+    "gcnii": Recipe("gcnii", layers=16, dropout=0.6, learning_rate=0.03, layer_decay=0.01, epochs=300, patience=60),
     "gin": Recipe("gin", head=True, norm="layer", row_norm="length"),
     "gine": _embedded("gine", norm="layer"),
     "graph-conv": Recipe("graph-conv", {"aggregate": "symmetric"}, row_norm="length"),
     "graph-network": Recipe("graph-network", hidden=32, row_norm="length"),
-    "lgcn": Recipe("lgcn", hidden=32, layers=1, dropout=0.8, learning_rate=0.05, patience=100),
+    "lgcn": Recipe("lgcn", hidden=32, layers=1, dropout=0.84, learning_rate=0.1, patience=100),
     "mlp": Recipe(None, drop_inputs=False, row_norm="length", epochs=300, patience=30),
-    "monet": Recipe("monet", hidden=16, activation=None),
+    "monet": Recipe("monet", hidden=16, weight_decay=2e-2),
     "rank": _embedded("rank", hidden=32),
     "sage": Recipe("sage"),
     "sage-gcn": Recipe("sage", {"aggregate": "gcn"}),
     "sage-lstm": Recipe("sage", {"aggregate": "lstm"}, hidden=32, embed=True, row_norm="length"),
     "sage-pool": Recipe("sage", {"aggregate": "pool"}, embed=True, row_norm="length"),
-    "sgc": Recipe("sgc", layers=1, drop_inputs=False, learning_rate=0.2, weight_decay=2e-5, epochs=100, patience=None),
+    "sgc": Recipe("sgc", layers=1, drop_inputs=False, learning_rate=0.2, weight_decay=5e-5, epochs=100, patience=None),
     "spectral": _embedded(
         "spectral", {"frequencies": 512, "splines": 8}, hidden=32, layers=1, skip=True, tied_to_graph=True
     ),

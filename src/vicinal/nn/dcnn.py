@@ -34,7 +34,7 @@ class DCNNConv(Convolution):
         x = ops.dense(x, self.gain)
         for hop, gain in enumerate(self.gain):
             x = ops.spmm(graph.normalized("random_walk"), x) if hop else x
-            yield (x * gain).tanh_()
+            yield ops.scaled_tanh(x, gain)
 
     def forward(self, x: ops.Features, graph: Graph) -> Tensor:
         y: Tensor | None = self.bias

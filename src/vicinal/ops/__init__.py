@@ -3,7 +3,7 @@
 Float32 on the CPU runs on tuned kernels; every other type and device runs on plain PyTorch.
 """
 
-from vicinal.ops.activation import activate, drop_edges, dropout
+from vicinal.ops.activation import activate, drop_edges, dropout, scaled_tanh
 from vicinal.ops.chebyshev import chebyshev_sum, chebyshev_terms
 from vicinal.ops.dispatch import backend
 from vicinal.ops.edges import gather, sum_rectified
@@ -27,6 +27,7 @@ __all__ = [
     "linear",
     "mix",
     "propagate",
+    "scaled_tanh",
     "sddmm",
     "seeded",
     "segment_reduce",

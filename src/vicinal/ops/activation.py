@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph, Pattern, SparseMatrix
@@ -59,6 +60,29 @@ def dropout(x: AnyFeatures, p: float = 0.5, training: bool = True) -> AnyFeature
         return activate(features, None, dropout=p, training=training)  # type: ignore[return-value]
     _check_rate(p)
     return _drop_entries(features, p) if training and p > 0 else features
+
+
+def scaled_tanh(x: Tensor, gain: Tensor) -> Tensor:
+    """``tanh(x * gain)``, with a gain for each channel."""
+    if torch.compiler.is_compiling() or x.dim() != 2 or x.dtype != gain.dtype:
+        return (x * gain).tanh()
+    return _ScaledTanh.apply(x, gain)
+
+
+class _ScaledTanh(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, gain: Tensor) -> Tensor:
+        out = torch.mul(x, gain, out=dispatch.empty_like(x)).tanh_()
+        ctx.save_for_backward(x, gain, out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, gain, out = ctx.saved_tensors
+        inner = torch.ops.aten.tanh_backward(grad, out, grad_input=dispatch.empty_like(x))
+        grad_gain = torch.mul(inner, x, out=dispatch.empty_like(x)).sum(0)
+        return inner.mul_(gain) if ctx.needs_input_grad[0] else None, grad_gain
 
 
 def drop_edges(graph: Graph, p: float = 0.5, training: bool = True) -> Graph:

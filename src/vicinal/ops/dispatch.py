@@ -45,6 +45,13 @@ def tuned() -> ModuleType:
     return _tuned
 
 
+def empty_like(x: Tensor) -> Tensor:
+    """For the result of one of PyTorch's own operations, in memory that is quick to touch."""
+    if not is_tuned(x):
+        return torch.empty_like(x)
+    return torch.from_numpy(tuned().empty(*x.shape))
+
+
 def widened(x: Tensor) -> Tensor:
     """Sums over many edges are taken in float32 at least, whatever ``autocast`` has made of the input."""
     if x.dtype in (torch.float32, torch.float64):

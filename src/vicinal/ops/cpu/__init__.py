@@ -3,6 +3,7 @@
 from vicinal.ops.cpu.dense import gram, matmul
 from vicinal.ops.cpu.extremes import route_to_winners, spmm_top
 from vicinal.ops.cpu.heads import sddmm, spmm_heads
+from vicinal.ops.cpu.memory import empty
 from vicinal.ops.cpu.ordering import locality_order
 from vicinal.ops.cpu.pointwise import activate, keep_where, positive_bits, thin
 from vicinal.ops.cpu.products import spmm
@@ -10,6 +11,7 @@ from vicinal.ops.cpu.shares import softmax, softmax_gradient
 
 __all__ = [
     "activate",
+    "empty",
     "gram",
     "keep_where",
     "locality_order",

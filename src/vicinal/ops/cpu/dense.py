@@ -67,7 +67,7 @@ def matmul(x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
         if extra is not None:
             out[start:stop] += extra[start:stop]
 
-    _run(block, _blocks(len(left), max(_BLOCK, 64 * threads.GRAIN // max(right.size, 1))), out)
+    _run(block, _blocks(len(left), max(_BLOCK, 16 * threads.GRAIN // max(right.size, 1))), out)
     return torch.from_numpy(out)
 
 
