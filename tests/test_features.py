@@ -26,7 +26,7 @@ def encoded(columns, later=None, **rules):
 
 
 def test_numbers_are_scaled_and_gaps_flagged():
-    x, _ = encoded({"x": ["1", " 3", "N/A", None, "$2"]})
+    x, _ = encoded({"x": ["1", " 3", "N/A", "1e300", "$2"]})
     close(x, [[-(1.5**0.5), 0], [1.5**0.5, 0], [0, 1], [0, 1], [0, 0]])
 
 

@@ -303,6 +303,7 @@ def test_scikit_learns_protocol(fitted, data):
         {"metric": "r2"},
         {"device": "tpu"},
         {"options": {"colour": 1}},
+        {"options": {"normalize": "very"}},
     ],
 )
 def test_bad_keywords_are_named(data, keywords):

@@ -134,6 +134,14 @@ def test_a_stated_encoding(write):
     assert read_graph(write("e.csv", "source,target\né,b\n".encode("utf-16")), encoding="utf-16").ids[0] == "é"
 
 
+def test_without_an_id_column_edges_may_count_rows():
+    edges = {"source": [0, 1], "target": [1, 2]}
+    assert read_graph(edges, {"x": [0.5, 1.5, 0.5]}).nodes.rows() == [(0, 0.5), (1, 1.5), (2, 0.5)]
+    assert read_graph(edges, {"node": [2, 1, 0], "x": [0.5, 1.5, 0.5]}).ids.to_list() == [2, 1, 0]
+    with pytest.raises(InputError, match="--id"):
+        read_graph(edges, {"x": [0.5, 1.5, 0.5], "node": [2, 1, 0]})
+
+
 def test_unknown_nodes_are_added_or_dropped():
     edges, nodes = {"source": [1, 2], "target": [2, 9]}, {"id": [1, 2], "x": [0.5, 1.5]}
     assert read_graph(edges, nodes, unknown_nodes="add").nodes.rows() == [(1, 0.5), (2, 1.5), (9, None)]

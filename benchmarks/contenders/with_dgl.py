@@ -6,7 +6,6 @@ import dgl
 import torch
 from dgl import nn
 
-
 LAYERS = {
     "gcn": nn.GraphConv,
     "sage": lambda i, o: nn.SAGEConv(i, o, "mean"),

@@ -53,8 +53,6 @@ def try_numbers(table: Table, column: pl.Series) -> tuple[pl.Series, pl.Series |
     """The column as float64, null where missing, with booleans as 0 and 1; and which cells are no number, if any."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return column.cast(pl.Float64), None
-    if isinstance(column.dtype, pl.Duration):
-        return column.dt.total_milliseconds().cast(pl.Float64), None
     column = column.cast(pl.String)
     if table.decimal != ",":
         numbers = column.cast(pl.Float64, strict=False)

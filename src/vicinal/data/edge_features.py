@@ -26,7 +26,8 @@ class EdgeEncoder:
 
     @staticmethod
     def fit(data: GraphData) -> tuple[EdgeEncoder | None, list[str]]:
-        columns, notes, table = None, [], data.edge_table
+        columns, table = None, data.edge_table
+        notes: list[str] = []
         if table is not None and data.edge_columns:
             columns, notes = ColumnEncoder.fit(table, data.edge_columns, data.rules)
         encoder = EdgeEncoder(columns if columns and not columns.is_empty else None, NumberEncoder.fit(_weights(data)))

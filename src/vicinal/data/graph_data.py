@@ -151,7 +151,7 @@ class GraphData:
         n_rows = self._linked.ends.shape[1]
         parts = [
             line + (f" merged from {n_rows:,} rows" if n_rows != n_edges else ""),
-            *([f"ids from {rules.id!r}"] if self._origin[1] is not None else []),
+            *([f"ids from {rules.id!r}"] if rules.id else []),
             f"ends from {rules.edge_source!r} and {rules.edge_target!r}",
             *([f"weights from {rules.weight!r}"] if rules.weight else []),
         ]

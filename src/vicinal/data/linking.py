@@ -62,6 +62,10 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         keys = named.unique(maintain_order=True)
         ids = keys if source.dtype == pl.String or source.dtype != target.dtype else _typed(keys, source, target)
         nodes = Table(f"the graph of {edges.name}, which has no node table (--nodes),", pl.DataFrame())
+    elif rules.id is None and _are_row_numbers(named, nodes):
+        ids = pl.int_range(nodes.frame.height, eager=True)
+        keys = as_text(ids)
+        notes.append(f"{nodes.name} has no id column, so the ids are its row numbers, from 0")
     else:
         ids = id_column(nodes, rules.id)
         keys = _distinct_keys(nodes, ids)
@@ -106,6 +110,22 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     )
     graph = Graph.from_edges(ends[0], ends[1], len(ids), weights, bool(rules.directed), merge=str(rules.merge))
     return Linked(graph, ids.alias("id"), nodes, edges, ends, rules, notes)
+
+
+def _are_row_numbers(named: pl.Series, nodes: Table) -> bool:
+    """Whether the edges count rows from 0, and no column of whole numbers could hold those ids instead."""
+    if nodes.find("id") or not nodes.columns:
+        return False
+    rows = named.cast(pl.Int64, strict=False)
+    if rows.has_nulls() or rows.min() != 0 or (rows >= nodes.frame.height).any():
+        return False
+    for column in nodes.frame:
+        whole = (
+            column.clear() if column.dtype.is_nested() else as_text(column).cast(pl.Int64, strict=False).drop_nulls()
+        )
+        if whole.n_unique() > nodes.frame.height / 2 and rows.is_in(whole.implode()).mean() > 0.5:  # type: ignore[operator]
+            return False
+    return True
 
 
 def _end_columns(edges: Table, rules: Rules) -> tuple[pl.Series, pl.Series]:

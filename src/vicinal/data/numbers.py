@@ -13,6 +13,7 @@ from vicinal.storage import storable
 Matrix: TypeAlias = np.ndarray | sp.csr_array
 
 MIN_BLOCK = 32  # fewer mostly-zero columns are separate measurements, which row normalisation would mix up
+LARGEST = np.float32(1e38)  # beyond it a number stands for "none", as 3.4e38 often does
 _SKEWED = 1.5
 _SAMPLE_ROWS = 10_000
 _CHUNK = 1 << 21  # cells in float64 at once
@@ -86,16 +87,16 @@ def normalised_rows(block: sp.csr_array, row_norm: str) -> sp.csr_array:
 
 
 def _dense(matrix: Matrix) -> np.ndarray:
-    """A copy in float64, with infinities as gaps."""
+    """A copy in float64, with infinities and their stand-ins as gaps."""
     values = (matrix.toarray() if isinstance(matrix, sp.sparray) else matrix).astype(np.float64)
-    values[np.isinf(values)] = np.nan
+    values[np.abs(values) > LARGEST] = np.nan
     return values
 
 
 def _profile(matrix: Matrix) -> tuple[np.ndarray, ...]:
     """Each column's least and greatest value, and its numbers of non-zero values and of gaps."""
     if isinstance(matrix, np.ndarray):
-        finite = np.isfinite(matrix)
+        finite = np.abs(matrix) <= LARGEST
         values = matrix if finite.all() else np.where(finite, matrix, np.nan)
         low, high = (
             (np.fmin.reduce(values, 0), np.fmax.reduce(values, 0)) if len(values) else np.zeros((2, values.shape[1]))

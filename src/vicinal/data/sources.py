@@ -54,7 +54,7 @@ def _read_workbook(path: Path) -> Grid:
 
 
 def to_frame(source: Any) -> pl.DataFrame:
-    """From a Polars or pandas frame, a mapping of columns or a matrix. A column of vectors becomes many columns."""
+    """From a Polars or pandas frame, a mapping of columns or a matrix. Vectors become columns, durations seconds."""
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if isinstance(source, pl.DataFrame):
@@ -96,6 +96,8 @@ def to_series(name: str, values: Any) -> pl.Series:
 
 
 def _unpacked(column: pl.Series) -> list[pl.Series]:
+    if isinstance(column.dtype, pl.Duration):
+        return [column.dt.total_microseconds() / 1e6]
     if not (isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric()):
         return [column]
     vectors = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column

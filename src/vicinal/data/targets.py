@@ -10,6 +10,7 @@ import polars as pl
 
 from vicinal.data.cells import BOOLEANS, MISSING, as_text, to_numbers, try_numbers
 from vicinal.data.linking import positions
+from vicinal.data.numbers import LARGEST
 from vicinal.data.table import Table, first
 from vicinal.errors import InputError
 from vicinal.storage import storable
@@ -78,7 +79,7 @@ def suggests_classes(table: Table, column: pl.Series) -> bool:
 
 def number_labels(table: Table, column: pl.Series) -> np.ndarray:
     numbers = to_numbers(table, column, ", which regression needs. For classes, pass --classification")
-    if (at := first(numbers.is_infinite())) is not None:
+    if (at := first(numbers.fill_nan(0).abs() > float(LARGEST))) is not None:
         raise table.error(at, f"the target is {column[at]}", column.name)
     return numbers.to_numpy()
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from inspect import signature
+from inspect import Parameter, signature
+from numbers import Real
 from typing import Any
 
 from vicinal import nn
@@ -63,9 +64,8 @@ class Recipe:
     stop_on_trend: bool = False  # stop when the loss tops its recent mean, and keep the last weights, not the best
     tied_to_graph: bool = False
 
-    def _keywords(self) -> list[str]:
-        makers: dict[str | None, Callable[..., Any]] = {None: lambda: None, **CONVOLUTIONS, **NETWORKS}  # type: ignore[dict-item]
-        return list(signature(makers[self.architecture]).parameters)
+    def _keywords(self) -> Mapping[str, Parameter]:
+        return signature({**CONVOLUTIONS, **NETWORKS}[self.architecture]).parameters if self.architecture else {}
 
     @property
     def uses_edge_features(self) -> bool:
@@ -76,6 +76,11 @@ class Recipe:
         known = [name for name in self._keywords() if name not in _NOT_OPTIONS and not (is_whole and name == "dropout")]
         for name in self.options.keys() - known:
             raise InputError(f"--options: this model has no option {name!r}; it has {listing(known) or 'none'}")
+        for name, value in self.options.items():
+            default = self._keywords()[name].default
+            kind = type(default) if isinstance(default, bool | str) else Real
+            if not isinstance(value, kind) and not (value is None and default is None):
+                raise InputError(f"--options: {name} cannot be {value!r}; its default is {default!r}")
         if is_whole and (self.skip or self.norm):
             raise InputError(f"{self.architecture} has its own connections and takes neither --skip nor --norm")
 

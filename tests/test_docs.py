@@ -1,0 +1,23 @@
+"""The manual's examples run."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(page, network, write, cli, tmp_path, monkeypatch):
+    write("machines.csv", network[0])
+    write("links.csv", network[1])
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for command in re.findall(r"^vicinal (.*)", code, re.MULTILINE) if language == "sh" else []:
+            assert cli(*shlex.split(command, comments=True))[0] == 0, command
