@@ -152,9 +152,7 @@ def main():
     parser.add_argument("--skip", action="append", default=[], help="leave out the peers whose names contain this")
     arguments = parser.parse_args()
     skipped = arguments.skip + ["dgl"] * ("DGL_PYTHON" not in os.environ)
-    print(
-        "| Case | vicinal | PyG, or the named peer, at its best | PyG's default | DGL at its best |\n|---|---|---|---|---|"
-    )
+    print("| Case | vicinal | PyG at its best, or the named peer | PyG's default | DGL |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         for name, case in CASES.items():
             if any(word in name for word in arguments.words):

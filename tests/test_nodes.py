@@ -124,6 +124,18 @@ def test_test_labels_influence_nothing(network):
     assert value(second.scores_["test"]) == 0
 
 
+def test_a_target_given_as_an_array_is_not_also_a_feature(network, data):
+    by_array, by_name = (NodeClassifier(**QUICK).fit(data, y) for y in (network[0]["status"].to_numpy(), "status"))
+    assert by_array.scores_ == by_name.scores_
+
+
+def test_a_model_trained_without_weights_ignores_them(network):
+    nodes, edges = network[0].select("id", "status"), network[1]
+    model = NodeClassifier(graph_features="structure", **QUICK).fit(read_graph(edges, nodes), "status")
+    weighted = edges.with_columns(weight=pl.int_range(pl.len()) % 5 + 1)
+    assert_frame_equal(model.predict(read_graph(weighted, nodes)), model.predict(read_graph(edges, nodes)))
+
+
 def test_the_score_is_that_of_the_saved_model(network):
     nodes = with_split(network[0])
     data = read_graph(network[1], nodes)
@@ -203,7 +215,7 @@ def test_balanced_class_weights_find_more_of_a_rare_class(data, rng):
     rare = rng.random(600) < 0.08
     arrays = GraphData(data.graph, rare + rng.normal(size=600))
     plain, balanced = (NodeClassifier(class_weight=weight, **QUICK).fit(arrays, rare) for weight in (None, "balanced"))
-    assert plain.metric_ == "auc"
+    assert plain.fitted_.metric == "auc"
     assert (
         balanced.predict(arrays)["prediction"].filter(rare).sum()
         > plain.predict(arrays)["prediction"].filter(rare).sum()
@@ -272,7 +284,7 @@ def test_edge_columns_are_learned_from(name, rng, tmp_path):
 
 def test_rows_of_one_pair_give_the_mean_of_their_features():
     data = read_graph({"source": [0, 1, 1], "target": [1, 0, 2], "km": [1.0, 3.0, 8.0]})
-    features = EdgeEncoder.fit(data)[0].encode(data).ravel() * np.std([1, 3, 8]) + 4
+    features = EdgeEncoder.fit(data)[0].encode(data).numpy().ravel() * np.std([1, 3, 8]) + 4
     assert features.tolist() == pytest.approx([2, 2, 8, 8])
 
 

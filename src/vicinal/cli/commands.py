@@ -97,7 +97,7 @@ def predict(
 
     _check_table_output(output, edges, nodes, model)
     estimator = vicinal.load(model, **running)
-    data = read_tables(edges, nodes, Rules(**reading), estimator.rules_)
+    data = read_tables(edges, nodes, Rules(**reading), estimator.fitted_.rules)
     print(*data.summary(), sep="\n", file=sys.stderr)
     _deliver(estimator.predict(data), output)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 
 from vicinal.data.columns import ColumnEncoder, joined
 from vicinal.data.graph_data import GraphData
@@ -34,7 +35,7 @@ class EdgeEncoder:
         notes += ["number: the weight"] * len(encoder.weight.used)
         return encoder if encoder.columns or len(encoder.weight.used) else None, [f"edge {note}" for note in notes]
 
-    def encode(self, data: GraphData) -> np.ndarray:
+    def encode(self, data: GraphData) -> torch.Tensor:
         graph, parts = data.graph, self.weight.encode(_weights(data), "length")
         if self.columns is not None:
             if data.edge_table is None:
@@ -48,7 +49,8 @@ class EdgeEncoder:
             if not graph.directed:
                 members = members + members[graph.edge_ids(*graph.edges()[::-1]).numpy()]
             parts.append(sp.diags_array(1 / members.sum(axis=1)) @ members @ rows)
-        return np.hstack([part if isinstance(part, np.ndarray) else part.toarray() for part in parts], dtype=np.float32)
+        dense = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
+        return torch.from_numpy(np.hstack(dense, dtype=np.float32))
 
 
 def _weights(data: GraphData) -> np.ndarray:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +20,7 @@ from vicinal.data.linking import Linked, edge_header, link, node_header
 from vicinal.data.rules import Rules
 from vicinal.data.sources import open_table, to_frame, to_series
 from vicinal.data.table import Table
-from vicinal.errors import InputError, check_choice, suggestion
+from vicinal.errors import InputError, NegativeWeightError, check_choice, suggestion
 from vicinal.graph import Graph
 from vicinal.graph.arrays import as_array, checked_csr
 
@@ -118,15 +120,28 @@ class GraphData:
             )
         return data
 
-    def blame_negative_weight(self) -> InputError:
-        """An error that names an edge of negative weight by the user's ids and row."""
+    def without_weights(self) -> GraphData:
+        data = copy.copy(self)
+        data._linked = replace(self._linked, graph=self.graph.with_weights(None))
+        return data
+
+    @contextmanager
+    def naming_edges(self) -> Iterator[None]:
+        """Reword a complaint about a negative weight with the user's ids and row."""
+        try:
+            yield
+        except NegativeWeightError as error:
+            raise self._negative_weight() from error
+
+    def _negative_weight(self) -> InputError:
+        """A layer may have met the edge in a block, under other numbers, so it is looked up again."""
         weight = self.graph.weight.numpy()
         rows = np.flatnonzero(np.append(weight, 0)[self.row_edges] < 0)
         ends = self._linked.ends[:, rows[0]] if len(rows) else [end[weight.argmin()] for end in self.graph.edges()]
         source, target = map(int, ends)
         problem = (
-            f"the edge {self.ids[source]} -> {self.ids[target]} has a negative weight, but this model normalises by "
-            "degree, which needs weights of 0 or more"
+            f"the edge {self.ids[source]} -> {self.ids[target]} has a negative weight, but normalising by degree "
+            "needs weights of 0 or more"
         )
         if self.edge_table is None or not len(rows):
             return InputError(problem)

@@ -61,7 +61,14 @@ class Request:
                 raise InputError(f"{column.name!r} has {len(column):,} entries for {n_rows:,} rows")
         if not columns or len({column.name for column in given}) < len(given):
             raise InputError("name one or more targets, each once, and none that is the split column")
-        return Request(table, columns, split, [*(column.name for column in given), "split"])
+        # A target given as an array may still stand in the table, under a name that we were not told.
+        copies = [
+            name
+            for column in columns
+            if table.columns.get(column.name) is not column
+            for name in _copies(column, table)
+        ]
+        return Request(table, columns, split, [*(column.name for column in given), "split", *copies])
 
     def suggests_classes(self) -> bool:
         """Judged without the test rows, whose labels influence nothing."""
@@ -136,3 +143,19 @@ class Request:
                 f"{self.table.name}: the training rows of column {target.name!r} have only one {only}, "
                 "so there is nothing to learn"
             )
+
+
+def _copies(target: pl.Series, table: Table) -> list[str]:
+    """The columns that say the same as the target wherever it has a label."""
+    if target.dtype.is_nested() or target.dtype == pl.Object:
+        return []
+    keys = class_keys(table, target)
+    rows = keys.is_not_null().arg_true()
+
+    def agrees(column: pl.Series, rows: pl.Series) -> bool:
+        return class_keys(table, column.gather(rows)).equals(keys.gather(rows))
+
+    comparable = (
+        c for c in table.frame if c.dtype.is_numeric() or c.dtype in (pl.String, pl.Boolean, pl.Categorical, pl.Enum)
+    )
+    return [column.name for column in comparable if agrees(column, rows.head(20)) and agrees(column, rows)]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import torch
 
@@ -65,13 +65,16 @@ class Estimator:
     device: str = "auto"
     verbose: bool = True
 
+    if TYPE_CHECKING:
+        fitted_: Any = field(init=False)  # set by fit: a storable record of all that was learned
+
     _kind: ClassVar[str]  # "classifier" or "regressor", as scikit-learn has it
 
     def __init_subclass__(cls) -> None:
         _ESTIMATORS.setdefault(cls.__name__, cls)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def set_params(self, **params: Any) -> Self:
         for name, value in params.items():
@@ -86,7 +89,7 @@ class Estimator:
         return Tags(estimator_type=self._kind, target_tags=TargetTags(required=True))
 
     def __repr__(self) -> str:
-        changed = (field.name for field in fields(self) if getattr(self, field.name) != field.default)
+        changed = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
     def save(self, path: storage.PathLike) -> None:
@@ -94,16 +97,27 @@ class Estimator:
         self._check_fitted()
         params = {name: value for name, value in self.get_params().items() if name not in ("device", "verbose")}
         name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("vicinal."))
-        storage.save(path, {"estimator": name, "params": params, "state": self._state()})
+        storage.save(path, {"estimator": name, "params": params, "state": self.fitted_})
 
-    def _state(self) -> dict[str, Any]:
-        raise NotImplementedError
+    @property
+    def scores_(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
+        self._check_fitted()
+        return self.fitted_.scores
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        raise NotImplementedError
+    @property
+    def summary_(self) -> list[str]:
+        """What was read and inferred in training."""
+        self._check_fitted()
+        return self.fitted_.summary
+
+    @property
+    def network_(self) -> torch.nn.Module:
+        self._check_fitted()
+        return self.fitted_.network
 
     def _check_fitted(self) -> None:
-        if not hasattr(self, "scores_"):
+        if not hasattr(self, "fitted_"):
             raise NotFittedError(f"this {type(self).__name__} has not been fitted; call fit first")
 
     def _recipe(self, models: dict[str, Recipe]) -> Recipe:
@@ -148,7 +162,8 @@ def load(path: storage.PathLike, *, device: str = "auto") -> Any:
     content = storage.load(path)
     try:
         estimator = _ESTIMATORS[content["estimator"]](**content["params"], device=device)
-        estimator._restore(content["state"])
+        estimator.fitted_ = content["state"]
+        estimator.network_.eval()  # building it checks the weights against the recipe
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise ModelFileError(f"{path} does not hold a model that this release of vicinal knows: {error}") from error
     return estimator

@@ -10,7 +10,7 @@ from vicinal.data.features import FeatureEncoder
 from vicinal.data.graph_data import count_edges
 from vicinal.data.supervision import Request
 from vicinal.data.targets import class_keys
-from vicinal.tasks.nodes import NodeEstimator
+from vicinal.tasks.estimator import Estimator
 
 
 def graph_facts(data: GraphData, target: str | None = None) -> dict[str, Any]:
@@ -50,15 +50,16 @@ def graph_facts(data: GraphData, target: str | None = None) -> dict[str, Any]:
     return facts
 
 
-def model_facts(model: NodeEstimator) -> dict[str, Any]:
+def model_facts(estimator: Estimator) -> dict[str, Any]:
+    model = estimator.fitted_
     return {
-        "estimator": type(model).__name__,
-        "targets": [target.describe() for target in model.targets_],
-        "recipe": vars(model.recipe_),
-        "features": model.n_features_,
-        "parameters": sum(parameter.numel() for parameter in model.network_.parameters()),
-        "tied_to_its_graph": model.encoder_.communities is not None or model.fingerprint_ is not None,
-        "reading": {name: value for name, value in vars(model.rules_).items() if value is not None},
-        "training": model.summary_,
-        "scores": model.scores_,
+        "estimator": type(estimator).__name__,
+        "targets": [target.describe() for target in model.targets],
+        "recipe": {name: value for name, value in vars(model.recipe).items() if value},
+        "features": model.n_features,
+        "parameters": sum(parameter.numel() for parameter in model.network.parameters()),
+        "tied_to_its_graph": model.is_tied,
+        "reading": {name: value for name, value in vars(model.rules).items() if value is not None},
+        "training": model.summary,
+        "scores": model.scores,
     }

@@ -10,7 +10,7 @@ from vicinal.data import GraphData
 from vicinal.data.cells import to_numbers
 from vicinal.data.columns import kind_of
 from vicinal.data.graph_data import names
-from vicinal.errors import InputError, NegativeWeightError, check_choice, listing
+from vicinal.errors import InputError, check_choice, listing
 from vicinal.report.spectrum import MOST_PANELS, Spectrum, check_picture, draw_spectrum
 from vicinal.spectral import apply_filter, energy_spectrum, responses, smoothness
 from vicinal.storage import PathLike
@@ -49,13 +49,11 @@ def filter_columns(
         row, at = np.argwhere(~known)[0]
         problem = "the value is missing. Only heat and tikhonov fill gaps, and not under the symmetric Laplacian"
         raise table.error(int(row), problem, chosen[at].name)
-    try:
+    with data.naming_edges():
         y = apply_filter(graph, np.where(known, x, 0), response, laplacian, exact=exact, terms=terms)
         if not known.all():
             support = apply_filter(graph, known, response, laplacian, exact=exact, terms=terms)
             y = np.divide(y, support, out=np.where(known, x, np.nan), where=support > _TOO_FAR)
-    except NegativeWeightError as error:
-        raise data.blame_negative_weight() from error
 
     titles = [column.name for column in chosen]
     if verbose:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -17,11 +15,12 @@ from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.splits import Split
 from vicinal.data.supervision import Request
-from vicinal.data.targets import ClassTarget, Target, prediction_columns
-from vicinal.errors import InputError, NegativeWeightError, check_choice, listing
+from vicinal.data.targets import ClassTarget, Target
+from vicinal.errors import InputError, check_choice, listing
 from vicinal.graph import Graph
 from vicinal.models import MODELS, NodeNetwork, Recipe
 from vicinal.tasks.estimator import Estimator
+from vicinal.tasks.node_model import NodeModel
 from vicinal.tasks.node_training import NodeProblem, predict_all, width_of
 from vicinal.training.loop import Run
 from vicinal.training.objectives import objective_for
@@ -70,10 +69,10 @@ class NodeEstimator(Estimator):
         edge_encoder, edge_notes = EdgeEncoder.fit(data) if recipe.uses_edge_features else (None, [])
         summary += self._say([*column_notes, *edge_notes, *supervision.notes])
 
-        edges = _edge_features(edge_encoder, data, device)
+        edges = None if edge_encoder is None else edge_encoder.encode(data).to(device)
         problem = NodeProblem(data.graph, labels, objective, metric, self.seed, device, edges).localised(recipe.hidden)
         parts = problem.renumbered(parts)
-        with _naming_edges(data):
+        with data.naming_edges():
             best = self._best_candidate(data, encoder, recipe, problem, parts)
             summary += self._say(self._remarks(data, recipe, best))
             scores = self._scores(problem, parts, predict_all(best.network, best.x, problem.graph, edges, objective))
@@ -82,29 +81,33 @@ class NodeEstimator(Estimator):
                 scores["baselines"] = self._baselines(data, encoder, best.x if is_same else None, problem, parts)
             network = self._refitted(recipe, best, problem, supervision.targets) if self.refit else best.network
 
-        self.network_, self.recipe_, self.history_, self.metric_ = network, recipe, best.run.history, metric
-        self.encoder_, self.targets_, self.rules_ = best.encoder, supervision.targets, data.habits()
-        self.n_features_, self.weighted_ = best.x.shape[1], data.graph.weighted or bool(data.rules.weight)
-        self.edge_encoder_, self.n_edge_features_ = edge_encoder, width_of(edges)
-        self.fingerprint_ = data.fingerprint() if recipe.tied_to_graph else None
-        self.summary_, self.scores_ = summary, scores
+        self.history_ = best.run.history
+        self.fitted_ = NodeModel(
+            recipe=recipe,
+            weights={name: value.cpu().numpy() for name, value in network.state_dict().items()},
+            targets=supervision.targets,
+            rules=data.habits(),
+            encoder=best.encoder,
+            n_features=best.x.shape[1],
+            edge_encoder=edge_encoder,
+            n_edge_features=width_of(edges),
+            weighted=data.graph.weighted or bool(data.rules.weight),
+            fingerprint=data.fingerprint() if recipe.tied_to_graph else None,
+            metric=metric,
+            summary=summary,
+            scores=scores,
+        )
         return self
 
     def predict(self, data: GraphData) -> pl.DataFrame:
         """A row for every node, in the input's order: its id, the prediction and each class's probability."""
         self._check_fitted()
         _check_data(data)
-        data, device = data.read_as(self.rules_), self._device()
-        if self.fingerprint_ is not None and self.fingerprint_ != data.fingerprint():
-            raise InputError(f"a {self.model} model is tied to the graph it was trained on, and this is another")
-        graph, edges = data.graph, _edge_features(self.edge_encoder_, data, device)
-        if graph.weighted and not self.weighted_:
+        data = data.read_as(self.fitted_.rules)
+        if data.graph.weighted and not self.fitted_.weighted:
             self._say(["the model was trained without edge weights, so it ignores these"])
-            graph = graph.with_weights(None)
-        x = self.encoder_.encode(data, self.recipe_.row_norm, device)
-        with _naming_edges(data):
-            predictions = predict_all(self.network_.to(device), x, graph, edges, objective_for(self.targets_))
-        return pl.DataFrame([data.ids, *prediction_columns(self.targets_, predictions)])
+            data = data.without_weights()
+        return self.fitted_.predict(data, self._device())
 
     def _is_balanced(self) -> bool:
         return False
@@ -180,33 +183,6 @@ class NodeEstimator(Estimator):
     def _label(self, text: str) -> str | None:
         return text if self.verbose else None
 
-    _SAVED: ClassVar = (
-        "recipe",
-        "metric",
-        "encoder",
-        "edge_encoder",
-        "n_edge_features",
-        "fingerprint",
-        "targets",
-        "rules",
-        "n_features",
-        "weighted",
-        "summary",
-        "scores",
-    )
-
-    def _state(self) -> dict[str, Any]:
-        weights = {name: value.cpu().numpy() for name, value in self.network_.state_dict().items()}
-        return {**{name: getattr(self, f"{name}_") for name in self._SAVED}, "weights": weights}
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        for name in self._SAVED:
-            setattr(self, f"{name}_", state[name])
-        with ops.seeded(0):
-            n_outputs = objective_for(self.targets_).n_outputs
-            self.network_ = self.recipe_.network(self.n_features_, n_outputs, self.n_edge_features_).eval()
-        self.network_.load_state_dict({name: torch.tensor(value) for name, value in state["weights"].items()})
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NodeClassifier(NodeEstimator):
@@ -223,7 +199,7 @@ class NodeClassifier(NodeEstimator):
     @property
     def classes_(self) -> list[Any]:
         """The classes; with several targets, a list for each."""
-        classes = [target.classes for target in self.targets_ if isinstance(target, ClassTarget)]
+        classes = [target.classes for target in self.fitted_.targets if isinstance(target, ClassTarget)]
         return classes[0] if len(classes) == 1 else classes
 
     def _is_balanced(self) -> bool:
@@ -238,19 +214,6 @@ class NodeRegressor(NodeEstimator):
     _kind = "regressor"
 
 
-def _edge_features(encoder: EdgeEncoder | None, data: GraphData, device: torch.device) -> torch.Tensor | None:
-    return None if encoder is None else torch.from_numpy(encoder.encode(data)).to(device)
-
-
 def _check_data(data: GraphData) -> None:
     if not isinstance(data, GraphData):
         raise InputError(f"expected what read_graph or GraphData(graph, features) returns, not {type(data).__name__}")
-
-
-@contextmanager
-def _naming_edges(data: GraphData) -> Iterator[None]:
-    """A layer may have met the edge in a block, under other numbers, so it is looked up in the whole graph."""
-    try:
-        yield
-    except NegativeWeightError as error:
-        raise data.blame_negative_weight() from error
