@@ -1,5 +1,6 @@
 """Mixture-model convolution."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -19,10 +20,10 @@ from vicinal.ops.random import generator
 class GaussianKernel(Module):
     """w_m(u) = exp(-|(u - mean_m) / spread_m|^2 / 2), from (edges, dimensions) to (edges, kernels)."""
 
-    def __init__(self, kernels: int, dimensions: int) -> None:
+    def __init__(self, kernels: int, dimensions: int, *, centre: float = 0.0, spread: float = 1.0) -> None:
         super().__init__()
-        self.mean = Parameter(0.1 * torch.randn(kernels, dimensions, generator=generator()))
-        self.log_spread = zeros(kernels, dimensions)
+        self.mean = Parameter(centre + 0.1 * torch.randn(kernels, dimensions, generator=generator()))
+        self.log_spread = Parameter(torch.full((kernels, dimensions), math.log(spread)))
 
     def forward(self, u: Tensor) -> Tensor:
         # With the edges on the last axis, each step runs along memory.
@@ -60,8 +61,12 @@ class MoNetConv(Convolution):
         check_positive(kernels=kernels, dimensions=dimensions)
         check_choice("coordinates", coordinates, ("degree", "cartesian", "polar", "given"))
         self.coordinates, self.dimensions = coordinates, dimensions
-        self.kernel = GaussianKernel(kernels, dimensions) if kernel is None else kernel
-        self.projection = Linear(2, dimensions) if coordinates == "degree" else None
+        self.projection, start = None, {}
+        if coordinates == "degree":
+            # Start near GCN: exp(-(tanh(t) - 1)^2 / (2 * 0.45^2)) is close to t for t = d^-1/2.
+            self.projection, start = Linear(2, dimensions), {"centre": 1.0, "spread": 0.45}
+            self.projection.weight.data.copy_(torch.eye(2).repeat(1, dimensions)[:, :dimensions])
+        self.kernel = GaussianKernel(kernels, dimensions, **start) if kernel is None else kernel
         self.weight = glorot(kernels, in_features, out_features, summed=True)
         self.bias = zeros(out_features) if bias else None
 
