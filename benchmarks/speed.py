@@ -18,9 +18,10 @@ import scipy.sparse as sp
 
 HERE = Path(__file__).parent
 EDGE_LIST = [("pyg", "default"), ("pyg", "compiled")]  # for layers that PyG cannot run on CSR
-PYG = [*EDGE_LIST, ("pyg", "CSR"), ("pyg", "CSR, compiled")]
-DENSE = [*PYG, ("dgl", "default")]
+CSR = [("pyg", "CSR"), ("pyg", "CSR, compiled")]  # from width 64 an edge list is several times slower
+DENSE = [*EDGE_LIST, *CSR, ("dgl", "default")]
 SPARSE = [*DENSE, ("pyg", "sparse features"), ("pyg", "CSR, sparse features"), ("dgl", "sparse features")]
+WIDE = [*CSR, ("dgl", "default")]
 BY_HAND = [("torch", "plain PyTorch")]
 DEFAULT = ("pyg", "default")
 
@@ -38,7 +39,11 @@ CASES = {
     "epoch: Amazon Computers, 3 x 256": epoch("amazon_computers", 256, 3, 30, SPARSE),
     "epoch: Coauthor Physics, 3 x 256": epoch("coauthor_physics", 256, 3, 20, SPARSE),
     "epoch: large graph, 3 x 256": epoch("large", 256, 3, 8, DENSE),
-    **{f"width: {name} {n}": layer(name, DENSE, n) for name in ("gcn", "sage") for n in (16, 33, 64, 127, 256)},
+    **{
+        f"width: {name} {n}": layer(name, DENSE if n < 64 else WIDE, n)
+        for name in ("gcn", "sage")
+        for n in (16, 33, 64, 127, 256)
+    },
     **{
         f"layer: {name}": layer(name, [*EDGE_LIST, ("pyg", "prepared"), ("dgl", "default")]) for name in ("gat", "cheb")
     },
@@ -46,7 +51,7 @@ CASES = {
     **{f"layer: {name}": layer(name, EDGE_LIST, edge_features=4) for name in ("gine", "graph-network")},
     "layer: monet": layer("monet", EDGE_LIST, edge_features=2),
     **{
-        f"layer: {name}": layer(name, PYG)
+        f"layer: {name}": layer(name, CSR)
         for name in (
             "gin",
             "sgc",

@@ -56,6 +56,8 @@ class LGCN(NodeNetwork):
         self.dropout, self.embed = dropout, nn.GCNConv(in_features, hidden)
         self.layers = ModuleList(nn.LGCLConv(hidden + at * growth, growth, k) for at in range(layers))
         self.norms = ModuleList(BatchNorm1d(growth) for _ in range(layers))
+        for gain in (parameter for name, parameter in self.norms.named_parameters() if name.endswith("weight")):
+            gain.data.fill_(0.05)  # at 1, the new channels would drown the embedding beside them
         self.head = nn.GCNConv(hidden + layers * growth, out_features)
 
     def on_whole_graph(self, x: ops.Features, graph: Graph, edges: Tensor | None) -> Tensor:

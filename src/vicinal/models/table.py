@@ -46,7 +46,9 @@ MODELS: dict[str, Recipe] = {
     "gine": _embedded("gine", norm="layer"),
     "graph-conv": Recipe("graph-conv", {"aggregate": "symmetric"}, row_norm="length"),
     "graph-network": Recipe("graph-network", hidden=32, row_norm="length"),
-    "lgcn": Recipe("lgcn", hidden=32, layers=1, dropout=0.84, learning_rate=0.1, patience=100),
+    "lgcn": Recipe(
+        "lgcn", hidden=32, layers=1, dropout=0.9, row_norm="length", learning_rate=0.02, weight_decay=5e-3, patience=100
+    ),
     "mlp": Recipe(None, drop_inputs=False, row_norm="length", epochs=300, patience=30),
     "monet": Recipe("monet", hidden=32, dropout=0.8, weight_decay=5e-3, decay_first_only=True, patience=100),
     "rank": _embedded("rank", hidden=32),
