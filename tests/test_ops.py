@@ -223,6 +223,15 @@ def test_sparse_dropout_drops_the_same_entries_in_the_backward_pass(backend):
     )
 
 
+@pytest.mark.parametrize("width", [96, 100, 256])
+def test_a_fairly_dense_matrix_is_multiplied_block_by_block(width):
+    dense = torch.randn(1500, 2100) * (torch.rand(1500, 2100) < 0.2)
+    sparse, inputs = SparseMatrix.of(dense), (torch.randn(2100, width), torch.randn(width))
+    same_values_and_gradients(
+        lambda w, b: ops.linear(sparse, w, b), lambda w, b: dense @ w + b, *inputs, tolerance=1e-3
+    )
+
+
 @pytest.mark.parametrize("add_shape", [(9,), (5001, 9), (1, 9)])
 def test_tall_dense_product(add_shape):
     inputs = torch.randn(5001, 21), torch.randn(21, 9), torch.randn(add_shape)

@@ -13,15 +13,21 @@ from vicinal.ops.cpu.memory import array, empty, flat
 
 LOOKAHEAD = 24  # entries between asking for a source's row and using it
 _CACHED = 1 << 17  # elements that stay near the core anyway
+_BLOCK = 1 << 16  # elements of x that a fairly dense matrix works through at a time
 
 
 def spmm(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor, add: Tensor | None, scale: float) -> Tensor:
     starts, out = indptr.numpy(), empty(indptr.shape[0] - 1, x.shape[1])
-    add_stride = out.shape[1] if add is not None and add.dim() == 2 else 0
-    bounds = threads.split_by_entries(starts, out.shape[1])
-    threads.run(
-        _spmm, bounds, starts, indices.numpy(), flat(values), array(x), flat(add), add_stride, np.float32(scale), out
-    )
+    (n_rows, width), block = out.shape, max(_BLOCK // max(out.shape[1], 1), 1)
+    args = indices.numpy(), flat(values), array(x), np.float32(scale)
+    start = flat(add), width if add is not None and add.dim() == 2 else 0
+    bounds, n_blocks = threads.split_by_entries(starts, width), -(-x.shape[0] // block)
+    # Blocks add to the output, which overlapping tiles would do twice.
+    if n_blocks > 2 and width % 32 == 0 and starts[-1] > 16 * n_rows * n_blocks:
+        cursors = np.empty(n_rows, np.int64)
+        threads.run(_spmm_by_blocks, bounds, starts, *args, *start, block, cursors, out.reshape(-1), out)
+    else:
+        threads.run(_spmm, bounds, starts, *args, *start, out)
     return torch.from_numpy(out)
 
 
@@ -38,11 +44,11 @@ def value_at(values: Any, entry: int) -> np.float32:
 
 def _sum_tile(lanes: int) -> Callable[..., None]:
     def tile(column: int, args: Any) -> None:
-        row, indptr, indices, values, x, add, add_stride, scale, out = args
+        row, first, stop, is_far, indices, values, x, scale, add, add_stride, out = args
         width = x.shape[1]
         total = simd.load(add, row * add_stride + column, lanes) if len(add) else simd.splat(np.float32(0), lanes)
-        for entry in range(indptr[row], indptr[row + 1]):
-            if x.size > _CACHED:
+        for entry in range(first, stop):
+            if is_far:
                 simd.prefetch(x, ahead(indices, entry) * width + column, lanes)
             source = simd.load(x, indices[entry] * width + column, lanes)
             total = simd.multiply_add(simd.splat(scale * value_at(values, entry), lanes), source, total)
@@ -56,16 +62,38 @@ _sum_row = simd.tiled(_sum_tile)
 
 @kernel
 def _spmm(
+    start: int, stop: int, indptr: Any, indices: Any, values: Any, x: Any, scale: float, add: Any, stride: int, out: Any
+) -> None:
+    for row in range(start, stop):
+        entries = row, indptr[row], indptr[row + 1], x.size > _CACHED
+        _sum_row(x.shape[1], (*entries, indices, values, x, scale, add, stride, out))
+
+
+@kernel
+def _spmm_by_blocks(
     start: int,
     stop: int,
     indptr: Any,
     indices: Any,
     values: Any,
     x: Any,
-    add: Any,
-    add_stride: int,
     scale: float,
+    add: Any,
+    stride: int,
+    block: int,
+    cursors: Any,
+    so_far: Any,
     out: Any,
 ) -> None:
+    """With many entries in a row, as features have, it pays to finish with one block of x while it is in the cache."""
+    width, is_far = x.shape[1], block * x.shape[1] > _CACHED
     for row in range(start, stop):
-        _sum_row(x.shape[1], (row, indptr, indices, values, x, add, add_stride, scale, out))
+        cursors[row] = indptr[row]
+        _sum_row(width, (row, indptr[row], indptr[row], is_far, indices, values, x, scale, add, stride, out))
+    for limit in range(block, len(x) + block, block):
+        for row in range(start, stop):
+            first = last = cursors[row]
+            while last < indptr[row + 1] and indices[last] < limit:
+                last += 1
+            cursors[row] = last
+            _sum_row(width, (row, first, last, is_far, indices, values, x, scale, so_far, width, out))
