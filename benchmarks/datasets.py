@@ -37,26 +37,3 @@ def arrays(name):
     adjacency = sp.csr_array(sp.triu(adjacency + adjacency.T, 1) > 0, dtype=np.float32)
     train = np.flatnonzero(random.random(adjacency.shape[0]) < 0.6)
     return adjacency + adjacency.T, features.astype(np.float32), file["labels"].astype(int), train
-
-
-def labelled(name):
-    """A node set with its labels and split, as the estimators take it, and the target."""
-    if name in ("cora", "citeseer", "pubmed"):
-        return planetoid(name), "label"
-    if name == "humloc":
-        data = vicinal.read_graph(DATA / "humloc/edges.csv.gz", DATA / "humloc/nodes.csv")
-        return data, [column for column in data.nodes.columns if column.startswith("loc_")]
-    if name == "email":
-        tables = (DATA / f"formats/email-Eu-core{part}.txt" for part in ("", "-department-labels"))
-        return vicinal.read_graph(*tables), "column_2"
-    if name == "facebook":
-        return vicinal.read_graph(DATA / "facebook_pages/edges.csv", DATA / "facebook_pages/nodes.csv"), "page_type"
-    if name in ("minesweeper", "squirrel_filtered"):
-        file = np.load(DATA / "heterophilous" / f"{name}.npz")
-        split = np.select([file[f"{part}_masks"][0] for part in ("train", "val", "test")], ["train", "val", "test"], "")
-        graph = vicinal.Graph.from_edges(*file["edges"].T, len(split))
-        return vicinal.GraphData(
-            graph, file["node_features"], nodes={"label": file["node_labels"], "split": split}
-        ), "label"
-    adjacency, features, labels, _ = arrays(name)
-    return vicinal.GraphData(vicinal.Graph.from_scipy(adjacency), features, nodes={"label": labels}), "label"
