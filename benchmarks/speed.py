@@ -47,7 +47,10 @@ CASES = {
     **{
         f"layer: {name}": layer(name, [*EDGE_LIST, ("pyg", "prepared"), ("dgl", "default")]) for name in ("gat", "cheb")
     },
-    **{f"layer: {name}": layer(name, EDGE_LIST) for name in ("gatv2", "graph-conv-product", "message-passing")},
+    **{
+        f"layer: {name}": layer(name, EDGE_LIST)
+        for name in ("gatv2", "fingerprint", "graph-conv-product", "message-passing")
+    },
     **{f"layer: {name}": layer(name, EDGE_LIST, edge_features=4) for name in ("gine", "graph-network")},
     "layer: monet": layer("monet", EDGE_LIST, edge_features=2),
     **{
@@ -57,7 +60,6 @@ CASES = {
             "sgc",
             "appnp",
             "gcnii",
-            "fingerprint",
             "graph-conv",
             "graph-conv-max",
             "sage-pool",
