@@ -39,7 +39,8 @@ def draw_spectrum(spectrum: Spectrum, path: PathLike) -> None:
         panel.fill_between(spectrum.frequencies, before, color="0.8", label="before")
         panel.plot(spectrum.frequencies, after, color="tab:blue", label="after")
         peak = max(before.max(), 1e-30)
-        panel.set(yscale="log", ylim=(peak / 1e4, peak * 2), ylabel="energy density")
+        panel.set(ylim=(peak / 1e4, peak * 2), ylabel="energy density")
+        panel.set_yscale("log")  # after the limits, as a constant column has no energy to scale by
         panel.set_title(name, loc="left", fontsize="medium", parse_math=False)
     panels[0].legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 0.95))
     panels[-1].set(xlabel="graph frequency (Laplacian eigenvalue): smooth to rough", xlim=(0, spectrum.frequencies[-1]))
