@@ -1,4 +1,4 @@
-"""The side-by-side table of speed and memory: python benchmarks/speed.py [WORD...]
+"""The side-by-side table of speed and memory: python benchmarks/speed.py [WORD...] [--device cuda]
 
 Words pick the cases whose names contain them. DGL runs if DGL_PYTHON names an interpreter that has it.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 import datasets
 import numpy as np
 import scipy.sparse as sp
+import worker
 
 HERE = Path(__file__).parent
 EDGE_LIST = [("pyg", "default"), ("pyg", "compiled")]  # for layers that PyG cannot run on CSR
@@ -67,6 +68,7 @@ CASES = {
         )
     },
     **{f"layer: {name}": layer(name, BY_HAND) for name in ("lgcl", "structure-aware", "dcnn", "rank", "deep-sets")},
+    "layer: sage-lstm, 4,000 nodes": layer("sage-lstm", [DEFAULT], data="small"),
     "layer: spectral, 4,000 nodes": layer("spectral", BY_HAND, data="small"),
     **{
         f"filter: 64 signals, 30 terms, {dtype}": {
@@ -94,13 +96,28 @@ def stage(name, root):
     return folder
 
 
+def on_gpu(case):
+    """Against PyG alone. An edge list may be its best there, and on a small graph so may CUDA graphs."""
+    peers = [peer for peer in dict.fromkeys([*EDGE_LIST, *case["peers"]]) if peer[0] == "pyg"]
+    peers += [("pyg", "compiled, CUDA graphs")] * (case["data"] != "large")
+    return {**case, "device": "cuda", "steps": max(case["steps"], 40), "peers": peers}
+
+
 def measure(library, variant, case, folder):
-    python = os.environ["DGL_PYTHON"] if library == "dgl" else sys.executable
-    command = [python, HERE / "worker.py", library, variant, json.dumps(case), folder]
-    done = subprocess.run(command, capture_output=True, text=True)
-    result = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else None
-    outcome = cell(result) if result else f"failed: {(done.stderr.splitlines() or ['killed'])[-1][:150]}"
-    print(f"  {library} {variant}: {outcome}", file=sys.stderr)
+    try:
+        if case["device"] == "cuda":  # the device's memory is counted apart, so one process will do
+            result = worker.run(library, variant, case, folder)
+        else:
+            python = os.environ["DGL_PYTHON"] if library == "dgl" else sys.executable
+            command = [python, HERE / "worker.py", library, variant, json.dumps(case), folder]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                raise RuntimeError(done.stderr or "killed")
+            result = json.loads(done.stdout.splitlines()[-1])
+    except Exception as error:
+        print(f"  {library} {variant}: failed: {str(error).strip().splitlines()[-1][:150]}", file=sys.stderr)
+        return None
+    print(f"  {library} {variant}: {cell(result)}", file=sys.stderr)
     return result
 
 
@@ -157,15 +174,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--skip", action="append", default=[], help="leave out the peers whose names contain this")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
     skipped = arguments.skip + ["dgl"] * ("DGL_PYTHON" not in os.environ)
     print("| Case | vicinal | PyG at its best, or the named peer | PyG's default | DGL |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         for name, case in CASES.items():
             if any(word in name for word in arguments.words):
+                case = on_gpu(case) if arguments.device == "cuda" else {**case, "device": "cpu"}
                 print(name, file=sys.stderr)
                 print("|", " | ".join(row(name, case, stage(case["data"], Path(root)), skipped)), "|", flush=True)
-        if any(word in "process" for word in arguments.words):
+        if arguments.device == "cpu" and any(word in "process" for word in arguments.words):
             whole_processes(Path(root))
 
 

@@ -1,5 +1,6 @@
 """Time one contender on one case, in a process of its own: worker.py LIBRARY VARIANT CASE_JSON FOLDER."""
 
+import gc
 import importlib
 import json
 import re
@@ -26,25 +27,35 @@ def load(folder):
     )
 
 
-def timed(step, n_steps):
-    """Each step's seconds. A slow contender stops after two timed steps and three seconds."""
+def timed(step, n_steps, device):
+    """Each step's seconds. A slow contender stops after a few timed steps and three seconds."""
     seconds = []
-    while len(seconds) < n_steps and (len(seconds) < WARM_UP + 2 or sum(seconds[WARM_UP:]) < 3):
+    while len(seconds) < n_steps and (
+        len(seconds) < WARM_UP + (9 if device == "cuda" else 2) or sum(seconds[WARM_UP:]) < 3
+    ):
         started = time.perf_counter()
         step()
+        if device == "cuda":
+            torch.cuda.synchronize()
         seconds.append(time.perf_counter() - started)
     return seconds
 
 
+def compiled(function, variant):
+    if "compiled" not in variant:
+        return function
+    return torch.compile(function, mode="reduce-overhead" if "CUDA graphs" in variant else None)
+
+
 def epochs(peer, variant, case, data):
     """The paper's GCN, at the case's width and depth, from a peer's layers."""
-    n_steps = WARM_UP + case["steps"]
+    n_steps, device = WARM_UP + case["steps"], case["device"]
     if hasattr(peer, "epochs"):
         return peer.epochs(case, data, n_steps)
     widths = [data.features.shape[1], *[case["hidden"]] * (case["layers"] - 1), int(data.labels.max()) + 1]
-    layers, calls = zip(*peer.layers("gcn", widths, data.adjacency, variant, bias=False), strict=True)
-    inputs = dropped_inputs(data.features, variant)
-    train, labels = torch.from_numpy(data.train), torch.from_numpy(data.labels[data.train])
+    layers, calls = zip(*peer.layers("gcn", widths, data.adjacency, variant, device, bias=False), strict=True)
+    inputs = dropped_inputs(data.features, variant, device)
+    train, labels = (torch.from_numpy(each).to(device) for each in (data.train, data.labels[data.train]))
     groups = [{"params": layer.parameters(), "weight_decay": 0 if at else 5e-4} for at, layer in enumerate(layers)]
     optimiser = torch.optim.Adam(groups, lr=0.01, fused=torch.__version__ >= "2.4" or None)
 
@@ -54,34 +65,36 @@ def epochs(peer, variant, case, data):
             h = call(torch.nn.functional.dropout(h.relu(), 0.5))
         return torch.nn.functional.cross_entropy(h[train], labels)
 
-    loss = torch.compile(loss) if "compiled" in variant else loss
+    loss = compiled(loss, variant)
 
     def step():
         optimiser.zero_grad()
         loss().backward()
         optimiser.step()
 
-    return timed(step, n_steps)
+    return timed(step, n_steps, device)
 
 
-def dropped_inputs(features, variant):
+def dropped_inputs(features, variant, device):
     if sp.issparse(features):
         features = sp.csr_matrix(features.multiply(1 / np.maximum(features.sum(1), 1e-9)))
     if "sparse features" not in variant:
-        x = torch.from_numpy(features.toarray() if sp.issparse(features) else features)
+        x = torch.from_numpy(features.toarray() if sp.issparse(features) else features).to(device)
         return lambda: torch.nn.functional.dropout(x, 0.5)
-    indptr, indices, values = map(torch.from_numpy, (features.indptr, features.indices, features.data))
+    indptr, indices, values = (
+        torch.from_numpy(a).to(device) for a in (features.indptr, features.indices, features.data)
+    )
     return lambda: torch.sparse_csr_tensor(indptr, indices, torch.nn.functional.dropout(values, 0.5), features.shape)
 
 
 def layer_steps(peer, variant, case, data):
     """Forward and backward through one layer, with gradients for its input too."""
-    n, width = data.adjacency.shape[0], case["width"]
-    ((layer, call),) = peer.layers(case["layer"], [width, width], data.adjacency, variant)
-    call = torch.compile(call) if "compiled" in variant else call
-    x = torch.randn(n, width, requires_grad=True)
-    grad = torch.randn(n, width)
-    edges = [torch.randn(data.adjacency.nnz, case["edge_features"])] if "edge_features" in case else []
+    n, width, device = data.adjacency.shape[0], case["width"], case["device"]
+    ((layer, call),) = peer.layers(case["layer"], [width, width], data.adjacency, variant, device)
+    call = compiled(call, variant)
+    x = torch.randn(n, width, device=device, requires_grad=True)
+    grad = torch.randn(n, width, device=device)
+    edges = [torch.randn(data.adjacency.nnz, case["edge_features"], device=device)] if "edge_features" in case else []
 
     def step():
         x.grad = None
@@ -89,20 +102,31 @@ def layer_steps(peer, variant, case, data):
         y = call(x, *edges)
         (y[0] if isinstance(y, tuple) else y).backward(grad)
 
-    return timed(step, WARM_UP + case["steps"])
+    return timed(step, WARM_UP + case["steps"], device)
 
 
 def filter_steps(peer, variant, case, data):
     signals = np.random.default_rng(0).standard_normal((data.adjacency.shape[0], 64), case["dtype"])
-    return timed(peer.heat_filter(data.adjacency, signals, case["terms"]), WARM_UP + case["steps"])
+    return timed(peer.heat_filter(data.adjacency, signals, case["terms"]), WARM_UP + case["steps"], "cpu")
+
+
+def run(library, variant, case, folder):
+    warnings.simplefilter("ignore")
+    peer, on_gpu = importlib.import_module(f"contenders.with_{library}"), case["device"] == "cuda"
+    if on_gpu:
+        torch.compiler.reset()
+        gc.collect()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+    steps = layer_steps if "layer" in case else filter_steps if "terms" in case else epochs
+    seconds = steps(peer, variant, case, load(Path(folder)))
+    if on_gpu:
+        peak = torch.cuda.max_memory_allocated() - before
+    else:
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    return {"seconds": float(np.median(seconds[WARM_UP:])), "bytes": peak}
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     library, variant, case, folder = sys.argv[1:]
-    case, peer = json.loads(case), importlib.import_module(f"contenders.with_{library}")
-    seconds = (layer_steps if "layer" in case else filter_steps if "terms" in case else epochs)(
-        peer, variant, case, load(Path(folder))
-    )
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-    print(json.dumps({"seconds": float(np.median(seconds[WARM_UP:])), "bytes": peak}))
+    print(json.dumps(run(library, variant, json.loads(case), folder)))

@@ -27,7 +27,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=["cpu", "plain"])
+@pytest.fixture(params=["tuned", "plain"])
 def backend(request):
     with ops.backend(request.param):
         yield request.param

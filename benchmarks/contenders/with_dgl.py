@@ -14,7 +14,7 @@ LAYERS = {
 }
 
 
-def layers(name, widths, adjacency, variant, **keywords):
+def layers(name, widths, adjacency, variant, device, **keywords):
     graph = dgl.from_scipy(adjacency, idtype=torch.int32)
     graph = graph.add_self_loop() if name in ("gcn", "gat") else graph
     graph.create_formats_()

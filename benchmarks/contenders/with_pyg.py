@@ -61,6 +61,7 @@ LAYERS = {
     "gcn": lambda i, o, tuned, **keywords: nn.GCNConv(i, o, normalize=not tuned, **keywords),
     "sage": lambda i, o, tuned: nn.SAGEConv(i, o),
     "sage-pool": lambda i, o, tuned: nn.SAGEConv(i, o, "max", project=True),
+    "sage-lstm": lambda i, o, tuned: nn.SAGEConv(i, o, "lstm"),
     "gat": lambda i, o, tuned: nn.GATConv(i, o // 4, 4, add_self_loops=not tuned),
     "gatv2": lambda i, o, tuned: nn.GATv2Conv(i, o // 4, 4, add_self_loops=not tuned),
     "cheb": cheb,
@@ -90,14 +91,17 @@ LAYERS = {
 }
 
 
-def layers(name, widths, adjacency, variant, **keywords):
+def layers(name, widths, adjacency, variant, device, **keywords):
     n, tuned = adjacency.shape[0], variant != "default"
-    edges, weight = torch.from_numpy(np.array(adjacency.nonzero(), np.int64)), None
+    edges, weight = (
+        torch.from_numpy(np.array(adjacency.nonzero()[:: -1 if name == "sage-lstm" else 1], np.int64)).to(device),
+        None,
+    )
     if tuned and name in ("gcn", "sgc", "appnp", "gcnii"):
         edges, weight = gcn_norm(edges, num_nodes=n)
     if tuned and name in ("gat", "gatv2"):
         edges = add_self_loops(edges, num_nodes=n)[0]
     graph = (edges,) if weight is None else (edges, weight)
     graph = (to_torch_csr_tensor(edges, weight, n),) if "CSR" in variant else graph
-    made = [LAYERS[name](*pair, tuned, **keywords) for pair in pairwise(widths)]
+    made = [LAYERS[name](*pair, tuned, **keywords).to(device) for pair in pairwise(widths)]
     return [(layer, lambda x, *more, layer=layer: layer(x, *graph, *more)) for layer in made]

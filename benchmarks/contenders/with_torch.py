@@ -94,5 +94,5 @@ def spectral(width, adjacency, frequencies=512, n_splines=8):
     return layer, call
 
 
-def layers(name, widths, adjacency, variant):
+def layers(name, widths, adjacency, variant, device):
     return [globals()[name.replace("-", "_")](widths[0], adjacency)]

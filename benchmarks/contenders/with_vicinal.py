@@ -10,6 +10,7 @@ LAYERS = {
     "gcn": nn.GCNConv,
     "sage": nn.SAGEConv,
     "sage-pool": partial(nn.SAGEConv, aggregate="pool"),
+    "sage-lstm": partial(nn.SAGEConv, aggregate="lstm"),
     "gat": lambda i, o: nn.GATConv(i, o // 4, heads=4),
     "gatv2": lambda i, o: nn.GATv2Conv(i, o // 4, heads=4),
     "cheb": nn.ChebConv,
@@ -35,9 +36,9 @@ LAYERS = {
 }
 
 
-def layers(name, widths, adjacency, variant):
+def layers(name, widths, adjacency, variant, device):
     graph = vicinal.Graph.from_scipy(adjacency)
-    made = [LAYERS[name](*pair) for pair in pairwise(widths)]
+    made = [LAYERS[name](*pair).to(device) for pair in pairwise(widths)]
     return [(layer, lambda x, *edges, layer=layer: layer(x, graph, *edges)) for layer in made]
 
 
@@ -51,7 +52,7 @@ def epochs(case, data, n_steps):
     split = np.full(len(data.labels), "", "U5")
     split[data.train] = "train"
     model = vicinal.NodeClassifier(
-        model="gcn", hidden=case["hidden"], layers=case["layers"], epochs=n_steps, patience=None, device="cpu"
+        model="gcn", hidden=case["hidden"], layers=case["layers"], epochs=n_steps, patience=None, device=case["device"]
     )
     model.fit(vicinal.GraphData(vicinal.Graph.from_scipy(data.adjacency), data.features), data.labels, split)
     return [epoch.seconds for epoch in model.history_]

@@ -61,4 +61,4 @@ class FeatureEncoder:
         if self.communities is not None:
             parts.append(self.communities.encode(data.graph, data.ids))
         matrix = joined(parts, data.graph.n_nodes)
-        return torch.from_numpy(matrix).to(device) if isinstance(matrix, np.ndarray) else SparseMatrix.of(matrix)
+        return (torch.from_numpy(matrix) if isinstance(matrix, np.ndarray) else SparseMatrix.of(matrix)).to(device)

@@ -52,7 +52,16 @@ class SparseMatrix(Immutable):
 
     @memoised_or_traced
     def _transposed(self) -> SparseMatrix:
-        return self._rearranged(*self.pattern.transposed())
+        transposed, origins = self.pattern.transposed()
+        if self.values is not None and not self.values.is_cpu:
+            origins = self.pattern.transposed_on(self.values.device)[1]
+        return self._rearranged(transposed, origins)
+
+    def to(self, device: torch.device | str) -> SparseMatrix:
+        """With its values on a device, so that dropout runs there too."""
+        if self.values is None or self.values.device == torch.device(device):
+            return self
+        return SparseMatrix(self.pattern, self.values.to(device), self.symmetric)
 
     def select(self, rows: np.ndarray, columns: np.ndarray | None = None) -> SparseMatrix:
         return self._rearranged(*self.pattern.select(rows, columns))
@@ -112,7 +121,8 @@ class SparseMatrix(Immutable):
     @memoised
     def to_dense(self) -> Tensor:
         values, n_entries = self.dense_values(), int(self.pattern.indptr[-1])  # reading a value also ends a recording
-        where = torch.repeat_interleave(self.pattern.indptr.diff()), self.pattern.indices[:n_entries]
+        pattern = self.pattern.to(values.device)
+        where = torch.repeat_interleave(pattern.indptr.diff()), pattern.indices[:n_entries]
         return values.new_zeros(self.shape).index_put(where, values[:n_entries])
 
     def to_scipy(self) -> sp.csr_array:

@@ -77,6 +77,11 @@ class Pattern(Immutable):
         return _with_origins(self._numbered().tocsc(), self.n_rows)
 
     @memoised
+    def transposed_on(self, device: torch.device) -> tuple[Pattern, Tensor]:
+        transposed, origins = self.transposed()
+        return transposed.to(device), origins.to(device)
+
+    @memoised
     def head(self, n_rows: int) -> Pattern:
         indptr = self.indptr[: n_rows + 1]
         return Pattern(indptr, self.indices[: int(indptr[-1])], self.n_columns)

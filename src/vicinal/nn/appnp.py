@@ -41,5 +41,6 @@ class APPNPConv(Convolution):
         graph.check_square("APPNPConv")
         graph, restart = graph.with_self_loops().normalized(), self.alpha * z
         for _ in range(self.steps):
-            z = ops.spmm(ops.drop_edges(graph, self.dropout, self.training), z, scale=1 - self.alpha, add=restart)
+            thinned = ops.drop_edges(graph, self.dropout, self.training, z.device)
+            z = ops.spmm(thinned, z, scale=1 - self.alpha, add=restart)
         return z

@@ -37,7 +37,7 @@ class DCNNConv(Convolution):
         if type(x) is SparseMatrix and not graph.requires_grad and x.shape[1] == self.in_features:
             for spread, gain in zip(_diffused(x, graph, len(self.gain) - 1), self.gain, strict=True):
                 gains = gain.index_select(0, spread.pattern.to(gain.device).indices)
-                yield SparseMatrix(spread.pattern, (spread.dense_values().to(gain) * gains).tanh())
+                yield SparseMatrix(spread.pattern, (spread.values_like(gain) * gains).tanh())
             return
         x = ops.dense(x, self.gain)
         for hop, gain in enumerate(self.gain):

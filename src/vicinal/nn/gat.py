@@ -42,7 +42,8 @@ class GATConv(Convolution):
 
     def _shares(self, x: ops.Features, values: Tensor, graph: Graph) -> Tensor:
         vectors = torch.stack([self.source_vector, self.target_vector])
-        blocks = torch.einsum("shd,hg->hdsg", vectors, torch.eye(self.heads).to(vectors)).reshape(-1, 2 * self.heads)
+        identity = torch.eye(self.heads, dtype=vectors.dtype, device=vectors.device)
+        blocks = torch.einsum("shd,hg->hdsg", vectors, identity).reshape(-1, 2 * self.heads)
         source, target = ops.linear(values.flatten(1), blocks).chunk(2, dim=1)
         return ops.attention(graph, source, target[: graph.n_targets], slope=self.slope)
 

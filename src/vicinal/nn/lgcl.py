@@ -28,7 +28,8 @@ class LGCLConv(Convolution):
 
     def forward(self, x: ops.Features, graph: Graph) -> Tensor:
         products = torch.einsum("acm,bmf->abcf", self.first, self.second)
-        places = (torch.arange(len(self.first))[:, None] + torch.arange(len(self.second))).flatten().to(products.device)
+        first, second = (torch.arange(len(each), device=products.device) for each in (self.first, self.second))
+        places = (first[:, None] + second).flatten()
         weight = products.new_zeros(self.k + 1, *products.shape[2:]).index_add(0, places, products.flatten(0, 1))
         x = ops.dense(x, self.first)
         own = ops.linear(ops.target_rows(graph, x), weight[0], self.bias)

@@ -74,7 +74,7 @@ class MoNetConv(Convolution):
     def forward(self, x: ops.Features, graph: Graph, geometry: Tensor | None = None) -> Tensor:
         graph = graph if self.coordinates == "given" else graph.with_self_loops()
         if self.projection is not None:
-            pairs, spreading = _degree_pairs(graph)
+            pairs, spreading = _degree_pairs(graph, self.weight.device)
             shares = ops.spmm(spreading, self.kernel(self.projection(pairs.to(self.weight)).tanh()))
         else:
             shares = self.kernel(self._offsets(graph, geometry).to(self.weight))
@@ -94,7 +94,7 @@ class MoNetConv(Convolution):
 
 
 @memoised
-def _degree_pairs(graph: Graph) -> tuple[Tensor, Graph]:
+def _degree_pairs(graph: Graph, device: torch.device) -> tuple[Tensor, Graph]:
     """The distinct (d_i^-1/2, d_j^-1/2), far fewer than the edges, and a graph that hands each edge its own."""
     graph.check_square("MoNetConv on degrees")
     graph.check_not_negative()
@@ -104,4 +104,4 @@ def _degree_pairs(graph: Graph) -> tuple[Tensor, Graph]:
         levels, level_of = levels.cpu().unique(return_inverse=True)
     pairs, pair_of = (level_of[target] * len(levels) + level_of[source]).unique(return_inverse=True)
     spreading = Graph.from_edges(pair_of, torch.arange(graph.n_edges), len(pairs), n_targets=graph.n_edges)
-    return torch.stack([levels[pairs // len(levels)], levels[pairs % len(levels)]], 1), spreading
+    return torch.stack([levels[pairs // len(levels)], levels[pairs % len(levels)]], 1).to(device), spreading

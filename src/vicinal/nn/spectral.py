@@ -52,8 +52,12 @@ class SpectralConv(Convolution):
         check_rows(x, graph.n_nodes, "x")
         x = ops.dense(x, self.weight)
         vectors, mixing = _modes(graph.symmetrized(), self.frequencies, self.splines, x.device, self.weight.dtype)
+        spectrum = vectors.T @ x
+        if self.splines and x.dim() == 2:  # for one signal, writing out the multipliers would be most of the work
+            spectrum = (mixing[:, :, None] * spectrum[:, None]).flatten(1) @ self.weight.flatten(0, 1)
+            return ops.linear(vectors, spectrum, self.bias)
         multipliers = (mixing @ self.weight.flatten(1)).unflatten(1, self.weight.shape[1:])
-        y = vectors @ torch.einsum("...mc,mcf->...mf", vectors.T @ x, multipliers)
+        y = vectors @ torch.einsum("...mc,mcf->...mf", spectrum, multipliers)
         return y if self.bias is None else y + self.bias.to(y.dtype)
 
 

@@ -1,6 +1,6 @@
 """The few differentiable operations that every layer is made of.
 
-Float32 on the CPU runs on tuned kernels; every other type and device runs on plain PyTorch.
+Float32 on the CPU or a CUDA device runs on tuned kernels; every other type and device runs on plain PyTorch.
 """
 
 from vicinal.ops.activation import activate, drop_edges, dropout, scaled_tanh

@@ -20,7 +20,6 @@ AnyFeatures = TypeVar("AnyFeatures", bound=Tensor | SparseMatrix)
 
 _UNFUSED: dict[str | None, Callable[[Tensor], Tensor]] = {"elu": F.elu, "gelu": F.gelu, "tanh": torch.tanh}
 ACTIVATIONS = (None, "relu", *_UNFUSED)
-_NO_KEY = torch.zeros(1, dtype=torch.int64, device="cpu")
 
 
 def activate(
@@ -48,7 +47,7 @@ def activate(
     if x.dim() != 2:
         rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
         return activate(rows, activation, bias=bias, dropout=p).view(x.shape)
-    wide, key = dispatch.widened(x), new_key() if p > 0 else _NO_KEY
+    wide, key = dispatch.widened(x), new_key(x.device) if p > 0 else None
     fused = _Activate.apply if torch.is_grad_enabled() else dispatch.activate
     return fused(wide, None if bias is None else bias.to(wide), activation == "relu", p, key).to(x.dtype)
 
@@ -85,17 +84,17 @@ class _ScaledTanh(torch.autograd.Function):
         return inner.mul_(gain) if ctx.needs_input_grad[0] else None, grad_gain
 
 
-def drop_edges(graph: Graph, p: float = 0.5, training: bool = True) -> Graph:
-    """Dropout on a graph's weights, for one sum: each direction of an edge is dropped on its own."""
+def drop_edges(graph: Graph, p: float = 0.5, training: bool = True, device: torch.device | str = "cpu") -> Graph:
+    """Dropout on a graph's weights, for one sum on ``device``: each direction of an edge is dropped on its own."""
     _check_rate(p)
     if not training or p == 0:
         return graph
-    return Graph(_drop_entries(_in_float32(graph.matrix), p))
+    return Graph(_drop_entries(_in_float32(graph.matrix, torch.device(device)), p))
 
 
 @memoised
-def _in_float32(matrix: SparseMatrix) -> SparseMatrix:
-    return SparseMatrix(matrix.pattern, matrix.dense_values().float())
+def _in_float32(matrix: SparseMatrix, device: torch.device) -> SparseMatrix:
+    return SparseMatrix(matrix.pattern, matrix.dense_values().to(device, torch.float32))
 
 
 def _check_rate(p: float) -> None:
@@ -105,7 +104,7 @@ def _check_rate(p: float) -> None:
 
 class _Activate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor | None) -> Tensor:
         out = dispatch.activate(x, bias, relu, p, key)
         ctx.relu, ctx.p = relu, p
         # A bit for each element lets the output be freed as soon as the next layer is done with it.

@@ -1,7 +1,9 @@
 """Which back end runs a primitive, and how ``torch.compile`` and ``autocast`` see it."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -12,16 +14,16 @@ from torch import Tensor
 from vicinal.errors import InputError, check_choice
 from vicinal.ops import plain
 
-BACKENDS = ("cpu", "plain")
-_chosen = "cpu"
+BACKENDS = ("tuned", "plain")
+_chosen = "tuned"
 _tuned: ModuleType | None = None
 
 
 @contextmanager
 def backend(name: str) -> Iterator[None]:
-    """Use ``"plain"`` PyTorch even where the tuned ``"cpu"`` back end applies.
+    """Use ``"plain"`` PyTorch even where a ``"tuned"`` back end applies.
 
-    The choice holds for the whole process. Keep a backward pass inside the block of its forward pass: the two
+    The choice holds for the whole process. Keep a backward pass inside the block of its forward pass: the
     back ends draw different dropout masks.
     """
     global _chosen
@@ -34,7 +36,8 @@ def backend(name: str) -> Iterator[None]:
 
 
 def is_tuned(x: Tensor) -> bool:
-    return _chosen == "cpu" and x.is_cpu and x.dtype == torch.float32
+    """Whether the CPU back end takes this tensor."""
+    return _chosen == "tuned" and x.is_cpu and x.dtype == torch.float32
 
 
 def tuned() -> ModuleType:
@@ -43,6 +46,18 @@ def tuned() -> ModuleType:
     if _tuned is None:
         _tuned = import_module("vicinal.ops.cpu")
     return _tuned
+
+
+@cache
+def _triton(device: torch.device) -> ModuleType:
+    """The GPU back end, if it runs here: Triton is not built for every system, and it needs a C compiler."""
+    try:
+        cuda = import_module("vicinal.ops.cuda")
+        cuda.positive_bits(torch.empty(16, dtype=torch.float32, device=device))
+    except Exception as error:
+        warnings.warn(f"Triton does not run on {device}, so slower kernels will: {error}", stacklevel=2)
+        return plain
+    return cuda
 
 
 def empty_like(x: Tensor) -> Tensor:
@@ -73,6 +88,10 @@ def _primitive(reference: Callable[..., Any], operand: int, fake: Callable[..., 
         x = args[operand]
         if is_tuned(x):
             return getattr(tuned(), name)(*args)
+        if x.is_cuda and x.dtype == torch.float32 and _chosen == "tuned":
+            own = getattr(_triton(x.device), name, reference)
+            if own is not reference:
+                return own(*args)
         with torch.autocast(x.device.type, enabled=False):
             return reference(*args)
 

@@ -15,7 +15,8 @@ from vicinal.graph.memo import memoised, untraced
 from vicinal.ops import dispatch
 from vicinal.ops.sparse import apply_matrix, check_graph, check_rows
 
-_CHUNK = 1 << 20  # elements of messages at once: they stay in the cache
+_CHUNK = 1 << 20  # elements of messages at once: they stay in a CPU's cache
+_GPU_CHUNK = 1 << 26
 
 
 def gather(graph: Graph, x: Tensor, end: str = "source", *, add: Tensor | None = None) -> Tensor:
@@ -63,7 +64,7 @@ def _row_ranges(pattern: Pattern, n_entries: int) -> list[tuple[slice, slice]]:
 def _chunks(pattern: Pattern, like: Tensor) -> Iterator[tuple[slice, slice, Tensor, Tensor, Tensor]]:
     """Rows and their entries; then, to sum or gather those, their own ``indptr``, 0, 1, 2... and their columns."""
     local = pattern.to(like.device)
-    for rows, entries in _row_ranges(pattern, max(_CHUNK // max(like.shape[1], 1), 1)):
+    for rows, entries in _row_ranges(pattern, max((_CHUNK if like.is_cpu else _GPU_CHUNK) // max(like.shape[1], 1), 1)):
         counting = torch.arange(entries.stop - entries.start + 1, device=like.device)
         yield rows, entries, local.indptr[rows.start : rows.stop + 1] - entries.start, counting, local.indices[entries]
 
@@ -83,8 +84,8 @@ class _SumRectified(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         """Goes through the edges by source, so that every sum is again over a run of rows."""
-        (x, edges, weight), (transposed, origins) = ctx.saved_tensors, ctx.pattern.transposed()
-        grad, grad_x, origins = grad.contiguous(), torch.empty_like(x), origins.to(x.device)
+        (x, edges, weight), transposed = ctx.saved_tensors, ctx.pattern.transposed()[0]
+        grad, grad_x, origins = grad.contiguous(), torch.empty_like(x), ctx.pattern.transposed_on(x.device)[1]
         grad_edges = torch.empty_like(edges) if ctx.needs_input_grad[2] else None
         grad_weight = None if weight is None else torch.zeros_like(weight)
         for rows, entries, indptr, counting, targets in _chunks(transposed, x):

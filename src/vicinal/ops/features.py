@@ -14,7 +14,7 @@ from vicinal.ops.sparse import apply_matrix, can_fuse, check_graph, check_rows, 
 
 Features: TypeAlias = Tensor | SparseMatrix
 
-_TALL = 4096  # rows from which the CPU back end's dense product repays its overhead
+_TALL = 4096  # rows from which a tuned back end's dense product repays its overhead
 
 
 def as_features(x: Features) -> Features:
@@ -29,8 +29,10 @@ def linear(x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
         raise InputError(f"features of shape {tuple(x.shape)} don't fit a weight of shape {tuple(weight.shape)}")
     if isinstance(x, SparseMatrix):
         return apply_matrix(x, weight, add=add)
-    if _suits_cpu_product(x, weight) and can_fuse(add, x, (x.shape[0], weight.shape[1])):
+    if _suits_tuned_product(x, weight) and can_fuse(add, x, (x.shape[0], weight.shape[1])):
         return _TallProduct.apply(x, weight, add)
+    if x.is_cuda and x.dim() == 2 and add is not None and can_fuse(add, x, (x.shape[0], weight.shape[1])):
+        return torch.addmm(add, x, weight)
     product = x @ weight
     return product if add is None else product + add.to(product.dtype)
 
@@ -83,9 +85,9 @@ def _cheaper_to_aggregate_first(graph: Graph, x: Tensor, weight: Tensor) -> bool
     return before < 0.95 * after
 
 
-def _suits_cpu_product(x: Tensor, weight: Tensor) -> bool:
+def _suits_tuned_product(x: Tensor, weight: Tensor) -> bool:
     is_tall = x.dim() == 2 and x.shape[0] >= _TALL
-    return is_tall and dispatch.is_tuned(x) and dispatch.is_tuned(weight) and not torch.is_autocast_enabled("cpu")
+    return is_tall and x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled(x.device.type)
 
 
 class _TallProduct(torch.autograd.Function):

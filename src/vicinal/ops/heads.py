@@ -62,9 +62,8 @@ def _along(pattern: Pattern, values: Tensor, x: Tensor, own: Tensor | None = Non
 
 
 def _against(pattern: Pattern, values: Tensor, x: Tensor, own: Tensor | None = None, slope: float = 0.0) -> Tensor:
-    transposed, origins = pattern.transposed()
-    transposed = transposed.to(x.device)
-    return dispatch.spmm_heads(transposed.indptr, transposed.indices, origins.to(x.device), values, x, own, slope)
+    transposed, origins = pattern.transposed_on(x.device)
+    return dispatch.spmm_heads(transposed.indptr, transposed.indices, origins, values, x, own, slope)
 
 
 class _HeadSum(torch.autograd.Function):

@@ -112,12 +112,12 @@ def gram(x: Tensor, y: Tensor) -> Tensor:
     return x.T @ y
 
 
-def activate(x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor) -> Tensor:
+def activate(x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor | None) -> Tensor:
     """Bias, then ReLU, then dropout. One key and shape give one mask."""
     out = x.clone(memory_format=torch.contiguous_format) if bias is None else (x + bias).contiguous()
     if relu:
         out.relu_()
-    if p > 0:
+    if key is not None:
         generator = torch.Generator(x.device).manual_seed(int(key))
         out.mul_(torch.empty_like(out).bernoulli_(1 - p, generator=generator)).div_(1 - p)
     return out

@@ -11,21 +11,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from vicinal.ops.capture import Rehearsal, Watching, capture, reads_values
 
 _MOST_BYTES = 48 << 20  # a tape keeps every intermediate alive, and a larger step has little overhead to lose
-_UNREPEATABLE = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape, torch.Tag.inplace_view}
 
 
-class _Tape(TorchDispatchMode):
+class _Tape(Watching):
     def __init__(self) -> None:
         super().__init__()
         self.calls: list[Callable[[], Any]] | None = []
         self.n_bytes = 0
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the default imports the compiler
 
     def add(self, call: Callable[[], Any], n_bytes: int = 0) -> None:
         self.n_bytes += n_bytes
@@ -38,7 +34,8 @@ class _Tape(TorchDispatchMode):
         call = partial(operator, *args, **(kwargs or {}))
         result = call()
         outputs = [each for each in (result if isinstance(result, tuple | list) else [result]) if each is not None]
-        if _UNREPEATABLE.intersection(operator.tags) or not all(isinstance(o, Tensor) and o.is_cpu for o in outputs):
+        stays = all(isinstance(output, Tensor) and output.is_cpu for output in outputs)
+        if reads_values(operator, args) or torch.Tag.inplace_view in operator.tags or not stays:
             self.calls = None
         elif operator._schema.is_mutable:
             self.add(call)
@@ -86,7 +83,7 @@ class Replayed:
 
     The first call fills the graph's memos and the second is recorded. Later ones return the same tensor, rewritten.
     Whatever varies between calls must be computed by PyTorch or by a ``taped`` function. A step that is large, that
-    leaves the CPU or that reads a tensor's value into Python is simply called each time.
+    leaves its device or that reads a tensor's value into Python is simply called each time.
     """
 
     def __init__(self, step: Callable[[], Tensor]) -> None:
@@ -101,7 +98,19 @@ class Replayed:
                     call()
             return self.result
         if self.n_calls != 2:
-            return self.step()
+            self.result = self.step().detach()
+            return self.result
+        return self._capture() if self.result.is_cuda else self._record()
+
+    def _capture(self) -> Tensor:
+        with Rehearsal() as rehearsal:
+            result = self.step().detach()
+        if rehearsal.can_capture:
+            replay, self.result = capture(self.step, result.device)
+            self.calls = [replay]
+        return result
+
+    def _record(self) -> Tensor:
         tape = _Tape()
         token = _recording.set(tape)
         try:

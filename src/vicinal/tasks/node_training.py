@@ -34,7 +34,7 @@ class NodeProblem:
 
     def localised(self, width: int) -> NodeProblem:
         """With neighbours numbered close together, if the hidden features are too large for the cache."""
-        if self.device.type != "cpu" or self.edges is not None or 4 * width * self.graph.n_nodes < _CACHE_BYTES:
+        if self.edges is not None or 4 * width * self.graph.n_nodes < _CACHE_BYTES:
             return self
         order = tuned().locality_order(self.graph.matrix.pattern)
         return replace(self, graph=self.graph.permute(order), labels=self.labels[order], order=order)

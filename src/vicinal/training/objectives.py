@@ -6,6 +6,7 @@ Labels are (rows, targets) in float64, with NaN where there is none: class codes
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -93,8 +94,7 @@ class Classification(Objective):
     def _logits(self, outputs: Tensor) -> Tensor:
         """(rows x targets, most classes)."""
         if min(self.sizes) < self.width:
-            surplus = torch.arange(self.width) >= torch.tensor(self.sizes)[:, None]
-            outputs = outputs.masked_fill(surplus.flatten().to(outputs.device), -1e30)
+            outputs = outputs.masked_fill(_surplus(tuple(self.sizes), self.width, outputs.device), -1e30)
         return outputs if len(self.sizes) == 1 else outputs.reshape(-1, self.width)
 
     def loss(self, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Tensor]:
@@ -127,6 +127,12 @@ class Classification(Objective):
                 truth, p = np.where(truth < 2, 1 - truth, truth), p[:, ::-1]
             outcomes.append(Outcome(each.labelled, truth, p))
         return outcomes
+
+
+@lru_cache
+def _surplus(sizes: tuple[int, ...], width: int, device: torch.device) -> Tensor:
+    with torch.inference_mode(False):
+        return (torch.arange(width) >= torch.tensor(sizes)[:, None]).flatten().to(device)
 
 
 @dataclass

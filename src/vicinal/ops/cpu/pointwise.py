@@ -48,11 +48,11 @@ def _runs(x: Tensor) -> tuple[int, list[int]]:
     return length, threads.split_evenly(-(-x.numel() // length), 2 * length)
 
 
-def activate(x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor) -> Tensor:
+def activate(x: Tensor, bias: Tensor | None, relu: bool, p: float, key: Tensor | None) -> Tensor:
     out, (length, bounds) = empty(*x.shape), _runs(x)
     shifts = np.zeros(length, np.float32) if bias is None else array(bias.repeat(length // max(x.shape[1], 1)))
-    floor = np.float32(0 if relu else -np.inf)
-    threads.run(_activate, bounds, flat(x), shifts, floor, *_threshold_and_scale(p), key.numpy(), out.reshape(-1))
+    floor, seed = np.float32(0 if relu else -np.inf), np.zeros(1, np.int64) if key is None else key.numpy()
+    threads.run(_activate, bounds, flat(x), shifts, floor, *_threshold_and_scale(p), seed, out.reshape(-1))
     return torch.from_numpy(out)
 
 
