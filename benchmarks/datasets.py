@@ -17,6 +17,13 @@ def planetoid(name):
     return vicinal.read_planetoid(DATA / "planetoid", name)
 
 
+def collection(name):
+    """A TU collection or ESOL, and its target."""
+    if name == "ESOL":
+        return vicinal.read_graphs(DATA / "esol/delaney-processed.csv"), "measured log solubility in mols per litre"
+    return vicinal.read_graphs(DATA / "tu" / f"{name}.zip"), "label"
+
+
 def arrays(name):
     """The adjacency matrix, the features, the labels and the training nodes."""
     random = np.random.default_rng(0)

@@ -363,3 +363,11 @@ def test_an_interrupt_in_a_thread_reaches_the_caller():
 
     with pytest.raises(KeyboardInterrupt):
         threads.run(interrupted, [0, 1, 2, 3])
+
+
+@pytest.mark.parametrize("width", [70, 128])
+def test_large_products_in_float64_keep_its_precision(width, rng):
+    graph = Graph.from_edges(*rng.integers(4000, size=(2, 20_000)), 4000, rng.random(20_000), directed=True)
+    x = rng.standard_normal((4000, width))
+    actual = ops.spmm(graph, torch.from_numpy(x), scale=0.1, add=torch.from_numpy(x))
+    close(actual, 0.1 * graph.to_scipy().T @ x + x, 1e-13)

@@ -10,16 +10,22 @@ from vicinal.errors import InputError, MissingExtraError, ModelFileError, NotFit
 
 if TYPE_CHECKING:
     from vicinal import models, nn, ops, spectral
-    from vicinal.data import GraphData, read_graph, read_planetoid
+    from vicinal.data import GraphData, GraphSet, read_graph, read_graphs, read_planetoid
     from vicinal.graph import Graph, GraphBatch, SparseMatrix
-    from vicinal.tasks import NodeClassifier, NodeRegressor, filter_columns, load
+    from vicinal.graph.canonical import canonical_form, is_isomorphic
+    from vicinal.graph.colouring import wl_features
+    from vicinal.graph.fields import receptive_fields
+    from vicinal.tasks import GraphClassifier, GraphRegressor, NodeClassifier, NodeRegressor, filter_columns, load
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Graph",
     "GraphBatch",
+    "GraphClassifier",
     "GraphData",
+    "GraphRegressor",
+    "GraphSet",
     "InputError",
     "MissingExtraError",
     "ModelFileError",
@@ -28,21 +34,29 @@ __all__ = [
     "NotFittedError",
     "SparseMatrix",
     "VicinalError",
+    "canonical_form",
     "filter_columns",
+    "is_isomorphic",
     "load",
     "models",
     "nn",
     "ops",
     "read_graph",
+    "read_graphs",
     "read_planetoid",
+    "receptive_fields",
     "spectral",
+    "wl_features",
 ]
 
 _SUBPACKAGES = ("models", "nn", "ops", "spectral")
 _HOMES = {
     "graph": ("Graph", "GraphBatch", "SparseMatrix"),
-    "data": ("GraphData", "read_graph", "read_planetoid"),
-    "tasks": ("NodeClassifier", "NodeRegressor", "filter_columns", "load"),
+    "graph.canonical": ("canonical_form", "is_isomorphic"),
+    "graph.colouring": ("wl_features",),
+    "graph.fields": ("receptive_fields",),
+    "data": ("GraphData", "GraphSet", "read_graphs", "read_graph", "read_planetoid"),
+    "tasks": ("GraphClassifier", "GraphRegressor", "NodeClassifier", "NodeRegressor", "filter_columns", "load"),
 }
 
 

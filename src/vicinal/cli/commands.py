@@ -1,16 +1,24 @@
 """The commands."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import vicinal
-from vicinal.cli.flags import COLUMNS, FILTERING, READING, TRAINING, with_flags
-from vicinal.cli.printing import print_facts, print_json, print_scores
-from vicinal.errors import InputError
+from vicinal.cli.flags import CLASSES, COLUMNS, FILTERING, FOR_GRAPHS, FOR_NODES, READING, SMILES, TRAINING, with_flags
+from vicinal.cli.printing import print_facts, print_json
+from vicinal.cli.steps import (
+    check_model_output,
+    check_not_an_input,
+    check_table_output,
+    deliver,
+    new_estimator,
+    read_for,
+    report,
+)
+from vicinal.errors import InputError, check_choice
 
 _PLAIN: dict[str, Any] = {"rich_markup_mode": None, "no_args_is_help": True}
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **_PLAIN)
@@ -23,6 +31,13 @@ Output = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .parquet, .jsonl or .xlsx. Default: print CSV."),
 ]
+MaybeEdges = Annotated[Path | None, typer.Option(metavar="FILE", help="The edge table.")]
+_GRAPHS = typer.Option(metavar="SOURCE", help="A TU zip or folder, a table of SMILES, or a table of graphs.")
+MaybeGraphs = Annotated[Path | None, _GRAPHS]
+Model = Annotated[Path, typer.Argument(help="A file that fit saved.")]
+ModelOutput = Annotated[Path | None, typer.Option("-o", "--output", metavar="MODEL", help="The file to save.")]
+_TARGET = typer.Option(metavar="COL", help="The column to predict. Repeat it for several.")
+Kind = Annotated[bool | None, typer.Option("--classification/--regression", help="Default: by the target's values.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -40,87 +55,121 @@ def overview(
 
 
 @fit.command("nodes")
-@with_flags(reading=READING | COLUMNS, training=TRAINING)
+@with_flags(reading=READING | COLUMNS, training=TRAINING | CLASSES | FOR_NODES)
 def fit_nodes(
     *,
     edges: Edges,
     nodes: Nodes = None,
-    target: Annotated[list[str], typer.Option(metavar="COL", help="The column to predict. Repeat it for several.")],
+    target: Annotated[list[str], _TARGET],
     split: Annotated[str | None, typer.Option(metavar="COL", help="A column of train, val and test.")] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="MODEL", help="The file to save.")] = None,
-    classification: Annotated[
-        bool | None, typer.Option("--classification/--regression", help="Default: by the target's values.")
-    ] = None,
-    class_weight: Annotated[str | None, typer.Option(metavar="HOW", help="'balanced' favours rare classes.")] = None,
-    graph_features: Annotated[str, typer.Option(metavar="KIND", help="auto, none, structure or communities.")] = "auto",
+    output: ModelOutput = None,
+    classification: Kind = None,
     as_json: AsJson = False,
     reading: dict[str, Any],
     training: dict[str, Any],
 ) -> None:
     """Predict a column of the node table."""
     from vicinal.data.supervision import Request
-    from vicinal.storage import check_writable
 
-    if output is not None:
-        _check_not_an_input(output, edges, nodes)
-        check_writable(output)
+    check_model_output(output, edges, nodes)
     data = vicinal.read_graph(edges, nodes, **reading)
     if classification is None:
         classification = Request.of(data.node_table, len(data.ids), target, split).suggests_classes()
-    if class_weight is not None:
-        if not classification:
-            raise InputError("--class-weight applies only to classification")
-        training["class_weight"] = class_weight
-    estimator = vicinal.NodeClassifier if classification else vicinal.NodeRegressor
-    model = estimator(graph_features=graph_features, **training).fit(data, target, split)
-    if output is not None:
-        model.save(output)
-    (print_json if as_json else print_scores)(model.scores_)
-    if model.verbose:
-        print("nothing saved; -o names a model file" if output is None else f"saved {output}", file=sys.stderr)
+    report(new_estimator("Node", classification, training).fit(data, target, split), output, as_json)
+
+
+@fit.command("graphs")
+@with_flags(reading=SMILES | READING | COLUMNS, training=TRAINING | CLASSES | FOR_GRAPHS)
+def fit_graphs(
+    *,
+    graphs: Annotated[Path, _GRAPHS],
+    nodes: Nodes = None,
+    edges: MaybeEdges = None,
+    target: Annotated[list[str] | None, _TARGET] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="COL", help="A column of train, val and test; for molecules also 'scaffold'.")
+    ] = None,
+    output: ModelOutput = None,
+    classification: Kind = None,
+    as_json: AsJson = False,
+    reading: dict[str, Any],
+    training: dict[str, Any],
+) -> None:
+    """Predict for whole graphs, such as molecules."""
+    from vicinal.tasks.graphs import request_for
+
+    check_model_output(output, graphs, edges, nodes)
+    data = vicinal.read_graphs(graphs, nodes, edges, **reading)
+    if classification is None:
+        classification = request_for(data, target, split)[0].suggests_classes()
+    report(new_estimator("Graph", classification, training).fit(data, target, split), output, as_json)
 
 
 @app.command()
-@with_flags(reading=READING, running={"device": TRAINING["device"]})
+@with_flags(reading=SMILES | READING, running={"device": TRAINING["device"]})
 def predict(
-    model: Annotated[Path, typer.Argument(help="A file that fit saved.")],
+    model: Model,
     *,
-    edges: Edges,
+    graphs: MaybeGraphs = None,
+    edges: MaybeEdges = None,
     nodes: Nodes = None,
     output: Output = None,
     reading: dict[str, Any],
     running: dict[str, Any],
 ) -> None:
     """Predict with a saved model. Tables are read as they were in training, unless a flag says otherwise."""
-    from vicinal.data.graph_data import read_tables
-    from vicinal.data.rules import Rules
-
-    _check_table_output(output, edges, nodes, model)
+    check_table_output(output, graphs, edges, nodes, model)
     estimator = vicinal.load(model, **running)
-    data = read_tables(edges, nodes, Rules(**reading), estimator.fitted_.rules)
-    print(*data.summary(), sep="\n", file=sys.stderr)
-    _deliver(estimator.predict(data), output)
+    deliver(estimator.predict(read_for(estimator, graphs, nodes, edges, reading)), output)
 
 
 @app.command()
-@with_flags(reading=READING | COLUMNS)
+@with_flags(reading=SMILES | READING, running={"device": TRAINING["device"]})
+def embed(
+    model: Model,
+    *,
+    graphs: MaybeGraphs = None,
+    edges: MaybeEdges = None,
+    nodes: Nodes = None,
+    level: Annotated[str | None, typer.Option(metavar="WHAT", help="For whole graphs: graphs or nodes.")] = None,
+    output: Output = None,
+    reading: dict[str, Any],
+    running: dict[str, Any],
+) -> None:
+    """Write the vectors that a saved model computes for each node or graph."""
+    check_table_output(output, graphs, edges, nodes, model)
+    estimator = vicinal.load(model, **running)
+    data = read_for(estimator, graphs, nodes, edges, reading)
+    if graphs is None:
+        check_choice("--level", level or "nodes", ["nodes"])
+    deliver(estimator.embed(data, level) if graphs and level else estimator.embed(data), output)
+
+
+@app.command()
+@with_flags(reading=SMILES | READING | COLUMNS)
 def inspect(
     model: Annotated[Path | None, typer.Argument(help="A file that fit saved.")] = None,
     *,
-    edges: Annotated[Path | None, typer.Option(metavar="FILE", help="An edge table, in place of a model.")] = None,
+    graphs: MaybeGraphs = None,
+    edges: MaybeEdges = None,
     nodes: Nodes = None,
     target: Annotated[str | None, typer.Option(metavar="COL", help="A column whose labels to describe.")] = None,
     as_json: AsJson = False,
     reading: dict[str, Any],
 ) -> None:
-    """Describe a saved model, or a graph and how its tables are read."""
-    if (model is None) == (edges is None):
-        raise InputError("give either a model file or --edges")
-    from vicinal.tasks.facts import graph_facts, model_facts
+    """Describe a saved model, or a graph or a collection and how it is read."""
+    if (model is None) == (edges is None and graphs is None):
+        raise InputError("give either a model file, or --edges or --graphs")
+    from vicinal.tasks.facts import collection_facts, graph_facts, model_facts
 
-    facts = (
-        model_facts(vicinal.load(model)) if model else graph_facts(vicinal.read_graph(edges, nodes, **reading), target)
-    )
+    if model:
+        facts = model_facts(vicinal.load(model))
+    elif graphs:
+        facts = collection_facts(vicinal.read_graphs(graphs, nodes, edges, **reading))
+    elif "smiles" in reading:
+        raise InputError("--smiles goes with --graphs")
+    else:
+        facts = graph_facts(vicinal.read_graph(edges, nodes, **reading), target)
     (print_json if as_json else print_facts)(facts)
 
 
@@ -135,10 +184,10 @@ def filter_table(
     filtering: dict[str, Any],
 ) -> None:
     """Smooth or denoise columns of a node table along the graph."""
-    _check_table_output(output, edges, nodes)
+    check_table_output(output, edges, nodes)
     if "plot" in filtering:
-        _check_not_an_input(filtering["plot"], edges, nodes)
-    _deliver(vicinal.filter_columns(vicinal.read_graph(edges, nodes, **reading), **filtering), output)
+        check_not_an_input(filtering["plot"], edges, nodes)
+    deliver(vicinal.filter_columns(vicinal.read_graph(edges, nodes, **reading), **filtering), output)
 
 
 @app.command()
@@ -168,26 +217,3 @@ def demo(
         print(f"\n$ vicinal {shlex.join(command)}", flush=True)
         app(command, standalone_mode=False)
     print("", *Path(predictions).read_text().splitlines()[:6], sep="\n")
-
-
-def _check_not_an_input(output: Path, *inputs: Path | None) -> None:
-    if output.is_file() and any(path is not None and path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"writing {output} would overwrite an input")
-
-
-def _check_table_output(output: Path | None, *inputs: Path | None) -> None:
-    from vicinal.data.write import check_output
-
-    if output is not None:
-        _check_not_an_input(output, *inputs)
-        check_output(output)
-
-
-def _deliver(frame: Any, output: Path | None) -> None:
-    from vicinal.data.write import write_table
-
-    if output is None:
-        print(frame.write_csv(), end="")
-    else:
-        write_table(frame, output)
-        print(f"wrote {frame.height:,} rows to {output}", file=sys.stderr)

@@ -51,6 +51,14 @@ TRAINING: Group = {
     "device": (str, "NAME", "cpu, cuda or auto (the default)."),
     "verbose": (bool, "", "Whether to print what was inferred, and progress. Default: yes."),
 }
+SMILES: Group = {"smiles": (str, "COL", "The column of SMILES. Default: one named like that.")}
+CLASSES: Group = {"class_weight": (str, "HOW", "'balanced' favours rare classes.")}
+FOR_NODES: Group = {"graph_features": (str, "KIND", "auto (the default), none, structure or communities.")}
+FOR_GRAPHS: Group = {
+    "cv": (int, "K", "Score by K-fold cross-validation, then train on every label."),
+    "readout": (str, "KIND", "sum, mean, max, attention, sum+mean, sum+max or sum+mean+max."),
+    "batch_size": (int, "N", "Graphs in a training step."),
+}
 FILTERING: Group = {
     "columns": (list[str], "COL", "A column to filter. Repeat the flag for several. Default: every numeric one."),
     "filter": (str, "NAME", "tikhonov (the default), heat, low-pass, high-pass, band-pass or wavelet."),

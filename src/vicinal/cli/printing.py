@@ -1,6 +1,7 @@
 """Scores and facts as text."""
 
 import json
+from statistics import fmean, stdev
 from typing import Any
 
 
@@ -26,6 +27,9 @@ def print_scores(scores: dict[str, Any]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    for metric, values in scores.get("folds", {}).items():
+        if len(known := [value for value in values if value is not None]) > 1:
+            print(f"{metric} over {len(known)} folds: mean {fmean(known):#.4g}, standard deviation {stdev(known):#.3g}")
 
 
 def print_facts(facts: dict[str, Any]) -> None:

@@ -1,7 +1,8 @@
 """From files, frames and arrays to graphs, features and labels, and from predictions back to files."""
 
 from vicinal.data.graph_data import GraphData, read_graph
+from vicinal.data.graphs import GraphSet, read_graphs
 from vicinal.data.planetoid import read_planetoid
 from vicinal.data.write import write_table
 
-__all__ = ["GraphData", "read_graph", "read_planetoid", "write_table"]
+__all__ = ["GraphData", "GraphSet", "read_graph", "read_graphs", "read_planetoid", "write_table"]

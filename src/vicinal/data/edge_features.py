@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,11 +27,14 @@ class EdgeEncoder:
     weight: NumberEncoder
 
     @staticmethod
-    def fit(data: GraphData) -> tuple[EdgeEncoder | None, list[str]]:
+    def fit(data: GraphData, reserved: Sequence[str] = ()) -> tuple[EdgeEncoder | None, list[str]]:
         columns, table = None, data.edge_table
         notes: list[str] = []
         if table is not None and data.edge_columns:
-            columns, notes = ColumnEncoder.fit(table, data.edge_columns, data.rules)
+            excluded = {table.find(name) for name in reserved}
+            columns, notes = ColumnEncoder.fit(
+                table, [name for name in data.edge_columns if name not in excluded], data.rules
+            )
         encoder = EdgeEncoder(columns if columns and not columns.is_empty else None, NumberEncoder.fit(_weights(data)))
         notes += ["number: the weight"] * len(encoder.weight.used)
         return encoder if encoder.columns or len(encoder.weight.used) else None, [f"edge {note}" for note in notes]

@@ -20,7 +20,7 @@ from vicinal.data.linking import Linked, edge_header, link, node_header
 from vicinal.data.rules import Rules
 from vicinal.data.sources import open_table, to_frame, to_series
 from vicinal.data.table import Table
-from vicinal.errors import InputError, NegativeWeightError, check_choice, suggestion
+from vicinal.errors import InputError, NegativeWeightError, suggestion
 from vicinal.graph import Graph
 from vicinal.graph.arrays import as_array, checked_csr
 
@@ -38,29 +38,24 @@ class GraphData:
     def __init__(self, graph: Graph, features: Any = None, *, nodes: Any = None, ids: Any = None) -> None:
         if not isinstance(graph, Graph) or graph.n_nodes != graph.n_targets:
             raise InputError(f"GraphData needs a square Graph, not {graph!r}")
-        table = Table("the node table", pl.DataFrame() if nodes is None else to_frame(nodes))
-        if ids is None and (name := table.find("id")):
-            ids, table = table.columns[name], replace(table, frame=table.frame.drop(name))
-        ids = to_series("id", np.arange(graph.n_nodes) if ids is None else ids)
+        ids, table = ids_and_columns(ids, nodes, graph.n_nodes, "node")
         self.features = None if features is None else _feature_matrix(features)
-        for name, part in (
-            ("features", self.features),
-            ("nodes", table.frame if table.columns else None),
-            ("ids", ids),
-        ):
-            if part is not None and part.shape[0] != graph.n_nodes:
-                raise InputError(f"{name} has {part.shape[0]:,} rows, but the graph has {graph.n_nodes:,} nodes")
-        if ids.has_nulls() or ids.is_duplicated().any():
-            raise InputError(f"id {ids.filter(ids.is_null() | ids.is_duplicated())[0]!r} is missing or repeated")
+        if self.features is not None and self.features.shape[0] != graph.n_nodes:
+            raise InputError(f"features has {self.features.shape[0]:,} rows, but there are {graph.n_nodes:,} nodes")
         self._linked = Linked(graph, ids, table, None, np.empty((2, 0), int), Rules(directed=graph.directed), [])
         self._origin: tuple[Table, Table | None, Rules] | None = None
 
     @classmethod
-    def _from_tables(cls, edges: Table, nodes: Table | None, stated: Rules, remembered: Rules | None) -> GraphData:
+    def of(cls, linked: Linked, origin: tuple[Table, Table | None, Rules] | None = None) -> GraphData:
+        """For the readers. ``origin`` is what it takes to read the tables again under other rules."""
         data = cls.__new__(cls)
-        data.features, data._origin = None, (edges, nodes, stated)
-        data._linked = link(edges, nodes, stated.over(_applicable(remembered, edges, nodes)) if remembered else stated)
+        data.features, data._linked, data._origin = None, linked, origin
         return data
+
+    @classmethod
+    def _from_tables(cls, edges: Table, nodes: Table | None, stated: Rules, habits: Rules | None) -> GraphData:
+        rules = stated.over(applicable(habits, edges, nodes)) if habits else stated
+        return cls.of(link(edges, nodes, rules), (edges, nodes, stated))
 
     @property
     def graph(self) -> Graph:
@@ -101,16 +96,12 @@ class GraphData:
         """How the tables were read, inferred choices included."""
         return self._linked.rules
 
-    def habits(self) -> Rules:
-        """What a model should remember of these rules. Dropping or adding nodes is decided anew each time."""
-        return replace(self.rules, unknown_nodes=None, keep=None, categorical=None, date_format=None)
-
     def read_as(self, habits: Rules) -> GraphData:
         """The same tables, read as a model's training tables were."""
         data = self
         if self._origin is not None:
             edges, nodes, stated = self._origin
-            if stated.over(_applicable(habits, edges, nodes)).over(self.rules).linking() != self.rules.linking():
+            if stated.over(applicable(habits, edges, nodes)).over(self.rules).linking() != self.rules.linking():
                 data = GraphData._from_tables(edges, nodes, stated, habits)
         if data.graph.directed != bool(habits.directed) and (data.graph.directed or self._origin is not None):
             kinds = ("an undirected", "a directed")
@@ -176,6 +167,25 @@ class GraphData:
         return f"GraphData({self.summary()[0]}; {len(self.node_table.columns)} node columns)"
 
 
+def remembered(rules: Rules) -> Rules:
+    """What a model keeps of the rules. Dropping or adding nodes is decided anew each time."""
+    return replace(rules, unknown_nodes=None, keep=None, categorical=None, date_format=None)
+
+
+def ids_and_columns(ids: Any, columns: Any, count: int, role: str) -> tuple[pl.Series, Table]:
+    """For data given as arrays. The ids are by default the ``id`` column, or else 0, 1, 2..."""
+    table = Table(f"the {role} table", pl.DataFrame() if columns is None else to_frame(columns))
+    if ids is None and (name := table.find("id")):
+        ids, table = table.columns[name], table.without(name)
+    ids = to_series("id", np.arange(count) if ids is None else ids)
+    for name, n_rows in ((table.name, table.frame.height if table.columns else count), ("ids", len(ids))):
+        if n_rows != count:
+            raise InputError(f"{name} has {n_rows:,} rows, but there are {count:,} {role}s")
+    if ids.has_nulls() or ids.is_duplicated().any():
+        raise InputError(f"id {ids.filter(ids.is_null() | ids.is_duplicated())[0]!r} is missing or repeated")
+    return ids, table
+
+
 def count_edges(graph: Graph) -> int:
     """As users count them: an undirected edge once."""
     source, target = graph.edges()
@@ -191,7 +201,7 @@ def _feature_matrix(features: Any) -> np.ndarray | sp.csr_array:
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
-def _applicable(habits: Rules, edges: Table, nodes: Table | None) -> Rules:
+def applicable(habits: Rules, edges: Table, nodes: Table | None) -> Rules:
     """Remembered id and end columns are a preference: tables that lack them are read afresh."""
     has_ends = edges.find(habits.edge_source) and edges.find(habits.edge_target)
     return replace(
@@ -202,19 +212,22 @@ def _applicable(habits: Rules, edges: Table, nodes: Table | None) -> Rules:
     )
 
 
-def read_tables(edges: Any, nodes: Any, stated: Rules, remembered: Rules | None = None) -> GraphData:
+def read_tables(edges: Any, nodes: Any, stated: Rules, habits: Rules | None = None) -> GraphData:
     """``read_graph``, with a model's remembered rules filling in for those not stated."""
-    rules = stated.over(remembered) if remembered else stated
-    check_choice("--decimal", rules.decimal or ".", ".,")
+    rules = stated.over(habits) if habits else stated
     node_table = None if nodes is None else open_table(nodes, "node", rules, node_header)
     edge_table = open_table(edges, "edge", rules, lambda row, below: edge_header(row, below, node_table))
-    tables = [table for table in (node_table, edge_table) if table is not None]
+    check_named_columns(stated, [node_table, edge_table])
+    return GraphData._from_tables(edge_table, node_table, stated, habits)
+
+
+def check_named_columns(stated: Rules, given: list[Table | None]) -> None:
+    tables = [table for table in given if table is not None]
     for option in ("ignore", "keep", "categorical"):
         for name in getattr(stated, option) or []:
             if not any(table.find(name) for table in tables):
                 hint = suggestion(name, (column for table in tables for column in table.columns))
                 raise InputError(f"--{option}: no table has a column {name!r}.{hint}")
-    return GraphData._from_tables(edge_table, node_table, stated, remembered)
 
 
 def read_graph(

@@ -51,11 +51,11 @@ def id_column(nodes: Table, name: str | None) -> pl.Series:
 def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     check_choice("--unknown-nodes", rules.unknown_nodes or "error", ("error", "add", "drop"))
     notes = [*([] if nodes is None else nodes.notes), *edges.notes]
-    source, target = _end_columns(edges, rules)
+    source, target = end_columns(edges, rules)
     weight = _weight_column(edges, rules, [source.name, target.name])
     # Row by row, so that nodes without a table are numbered as they first appear.
     interleaved = np.arange(2 * len(source)).reshape(2, -1).T.ravel()
-    named = pl.concat([_keys(edges, source), _keys(edges, target)]).gather(interleaved)
+    named = pl.concat([id_keys(edges, source), id_keys(edges, target)]).gather(interleaved)
     if nodes is None:
         if not len(named):
             raise InputError(f"{edges.name} has no edges, and there is no node table")
@@ -68,8 +68,8 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         notes.append(f"{nodes.name} has no id column, so the ids are its row numbers, from 0")
     else:
         ids = id_column(nodes, rules.id)
-        keys = _distinct_keys(nodes, ids)
-        nodes, rules = replace(nodes, frame=nodes.frame.drop(ids.name)), replace(rules, id=ids.name)
+        keys = distinct_keys(nodes, ids)
+        nodes, rules = nodes.without(ids.name), replace(rules, id=ids.name)
     numbers = positions(named, keys)
     if keys[-1].casefold() in _TOTALS and not (numbers == len(keys) - 1).any():
         raise nodes.error(len(keys) - 1, f"{keys[-1]!r} is in no edge and looks like a row of totals; remove it")
@@ -91,15 +91,10 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     ends = numbers.fill_null(-1).to_numpy().reshape(-1, 2).T
     weights = None if weight is None else _weights(edges, weight, source, target)
     kept = np.flatnonzero((ends >= 0).all(0))
-    rest = edges.frame.drop(column.name for column in (source, target, weight) if column is not None)
+    edges = edges.without(*(column.name for column in (source, target, weight) if column is not None))
     if len(kept) < len(source):
         notes.append(f"dropped {len(source) - len(kept):,} rows of {edges.name} that name an unknown node")
-        ends, weights, rest = (
-            ends[:, kept],
-            None if weights is None else weights[kept],
-            rest[kept] if rest.width else rest,
-        )
-    edges = replace(edges, frame=rest, row_numbers=kept if edges.row_numbers is None else edges.row_numbers[kept])
+        ends, weights, edges = ends[:, kept], None if weights is None else weights[kept], edges.take(kept)
     rules = replace(
         rules,
         edge_source=source.name,
@@ -128,7 +123,7 @@ def _are_row_numbers(named: pl.Series, nodes: Table) -> bool:
     return True
 
 
-def _end_columns(edges: Table, rules: Rules) -> tuple[pl.Series, pl.Series]:
+def end_columns(edges: Table, rules: Rules) -> tuple[pl.Series, pl.Series]:
     names = list(edges.columns)
     if len(names) < 2:
         raise InputError(
@@ -164,7 +159,7 @@ def _weights(edges: Table, column: pl.Series, source: pl.Series, target: pl.Seri
     return weights.to_numpy()
 
 
-def _keys(table: Table, column: pl.Series) -> pl.Series:
+def id_keys(table: Table, column: pl.Series) -> pl.Series:
     """Ids are matched as text, so that 7 in a frame is the "7" of a file."""
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise InputError(f"{table.name}: column {column.name!r} of type {column.dtype} cannot hold ids")
@@ -174,8 +169,8 @@ def _keys(table: Table, column: pl.Series) -> pl.Series:
     return keys
 
 
-def _distinct_keys(nodes: Table, ids: pl.Series) -> pl.Series:
-    keys = _keys(nodes, ids)
+def distinct_keys(nodes: Table, ids: pl.Series) -> pl.Series:
+    keys = id_keys(nodes, ids)
     if not len(keys):
         raise InputError(f"{nodes.name} has no rows")
     if (at := first(~keys.is_first_distinct())) is not None:

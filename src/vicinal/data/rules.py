@@ -27,6 +27,7 @@ class Rules:
     decimal: str | None = None
     encoding: str | None = None
     date_format: str | None = None
+    smiles: str | None = None
 
     def over(self, fallback: Rules) -> Rules:
         """These rules, with what they leave open taken from others."""

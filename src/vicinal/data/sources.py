@@ -12,7 +12,7 @@ from vicinal.data.delimited import read_grid
 from vicinal.data.grid import Grid, HeaderTest, check_names, to_table
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table
-from vicinal.errors import InputError, require_extra
+from vicinal.errors import InputError, check_choice, require_extra
 from vicinal.graph.arrays import as_array
 
 _TYPED_READERS: dict[str, Callable[[Any], pl.DataFrame]] = {
@@ -25,6 +25,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 def open_table(source: Any, role: str, rules: Rules, has_header: HeaderTest) -> Table:
     """``role`` names a table that has no file name. ``has_header`` judges a text file's first row."""
+    check_choice("--decimal", rules.decimal or ".", ".,")
     if not isinstance(source, str | os.PathLike):
         return Table(f"the {role} table", to_frame(source), decimal=rules.decimal or ".")
     path = Path(source).expanduser()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from vicinal.data.folds import grouped_split
 from vicinal.data.sources import to_frame, to_series
 from vicinal.data.splits import Split, class_strata, number_strata, unknown_names
 from vicinal.data.table import Table
@@ -28,7 +29,14 @@ class Supervision:
     targets: list[Target]
     labels: np.ndarray  # (rows, targets): class codes or numbers, NaN where there is none
     split: Split
+    strata: np.ndarray  # of the training rows
     notes: list[str]
+
+    def every_label(self) -> tuple[np.ndarray, np.ndarray]:
+        """The labels, without classes that only test rows have, and the rows that are left with any."""
+        limits = [len(target.classes) if isinstance(target, ClassTarget) else np.inf for target in self.targets]
+        labels = np.where(self.labels < limits, self.labels, np.nan)
+        return labels, np.flatnonzero(~np.isnan(labels).all(1))
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,15 @@ class Request:
         ]
         return Request(table, columns, split, [*(column.name for column in given), "split", *copies])
 
+    def only(self, is_usable: np.ndarray) -> Request:
+        """With the other rows unlabelled."""
+        others = np.flatnonzero(~is_usable)
+        return (
+            replace(self, columns=[each.clone().scatter(others, None) for each in self.columns])
+            if len(others)
+            else self
+        )
+
     def suggests_classes(self) -> bool:
         """Judged without the test rows, whose labels influence nothing."""
         columns = self.columns
@@ -85,7 +102,16 @@ class Request:
             )
         return all(kinds.values())
 
-    def supervise(self, *, classification: bool, seed: int, needs_validation: bool) -> Supervision:
+    def supervise(
+        self,
+        *,
+        classification: bool,
+        seed: int,
+        needs_validation: bool,
+        groups: np.ndarray | None = None,
+        grouped_by: str | None = None,
+    ) -> Supervision:
+        """A random split keeps the rows of a group together. Groups with a name are large, so it is not stratified."""
         table = self.table
         if classification:
             keys = [class_keys(table, column) for column in self.columns]
@@ -100,7 +126,9 @@ class Request:
         self._require_labels(present, "")
         has_label = present.sum(1) > 0
         labelled, notes = np.flatnonzero(has_label), []
-        if self.split is None:
+        if self.split is None and groups is not None:
+            split = grouped_split(labelled, strata(labelled) * (grouped_by is None), groups[labelled], seed)
+        elif self.split is None:
             split = Split.at_random(labelled, strata(labelled), seed)
         else:
             split, unknown = Split.from_column(self.split, has_label), unknown_names(self.split)
@@ -110,7 +138,8 @@ class Request:
             if needs_validation and not len(split.val):
                 split = split.with_validation(strata(split.train), seed)
         self._require_labels(present[split.train], " among the training rows")
-        notes.append(f"split {'at random' if self.split is None else f'by {self.split.name!r}'}: {split.describe()}")
+        by = grouped_by if self.split is None else repr(self.split.name)
+        notes.append(f"split {f'by {by}' if by else 'at random'}: {split.describe()}")
 
         targets: list[Target]
         if classification:
@@ -119,7 +148,7 @@ class Request:
             targets, labels = [target for target, _ in fitted], np.array([codes for _, codes in fitted]).T
         else:
             targets = [
-                fit_numbers(c.name, values, split.train) for c, values in zip(self.columns, labels.T, strict=True)
+                fit_numbers(c.name, values[split.train]) for c, values in zip(self.columns, labels.T, strict=True)
             ]
         self._require_variety(targets[0], labels[split.train])
         described = listing([target.name for target in targets], 4)
@@ -128,7 +157,9 @@ class Request:
             if len(targets) == 1
             else f"{described}: {'classification' if classification else 'regression'}"
         )
-        return Supervision(targets, labels, split, [f"target {line}; {len(labelled):,} rows labelled", *notes])
+        return Supervision(
+            targets, labels, split, strata(split.train), [f"target {line}; {len(labelled):,} rows labelled", *notes]
+        )
 
     def _require_labels(self, present: np.ndarray, where: str) -> None:
         for column, n_labels in zip(self.columns, present.sum(0), strict=True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,14 @@ class Table:
             hint = suggestion(name, self.columns) or f" It has {listing(self.columns) or 'none'}."
             raise InputError(f"{self.name} has no column {name!r}{role}.{hint}")
         return self.columns[found]
+
+    def without(self, *names: str) -> Table:
+        return replace(self, frame=self.frame.drop(names))
+
+    def take(self, rows: np.ndarray) -> Table:
+        """Some rows, which keep their numbers."""
+        numbers = rows if self.row_numbers is None else self.row_numbers.take(rows, mode="clip")
+        return replace(self, frame=self.frame[rows] if self.frame.width else self.frame, row_numbers=numbers)
 
     def row(self, index: int) -> str:
         if self.row_numbers is None:

@@ -70,6 +70,8 @@ def class_keys(table: Table, column: pl.Series) -> pl.Series:
 
 def suggests_classes(table: Table, column: pl.Series) -> bool:
     """Text, booleans or a few distinct whole numbers. A stray word among many numbers does not make classes."""
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        return True
     numbers, wrong = try_numbers(table, column)
     numbers = numbers.fill_nan(None).drop_nulls()
     if wrong is not None and wrong.sum() > 0.1 * len(numbers):
@@ -84,8 +86,8 @@ def number_labels(table: Table, column: pl.Series) -> np.ndarray:
     return numbers.to_numpy()
 
 
-def fit_numbers(name: str, labels: np.ndarray, known: np.ndarray) -> NumberTarget:
-    return NumberTarget(name, float(np.nanmean(labels[known])), float(np.nanstd(labels[known])) or 1.0)
+def fit_numbers(name: str, labels: np.ndarray) -> NumberTarget:
+    return NumberTarget(name, float(np.nanmean(labels)), float(np.nanstd(labels)) or 1.0)
 
 
 def fit_classes(table: Table, column: pl.Series, keys: pl.Series, known: np.ndarray) -> tuple[ClassTarget, np.ndarray]:

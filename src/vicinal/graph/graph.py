@@ -172,11 +172,11 @@ class Graph(Immutable):
         weight = as_weights(weight, self.n_edges).clone()
         if not weight.isfinite().all():
             check_finite(weight, *self.edges())
-        return Graph(SparseMatrix(self.matrix.pattern, weight))
+        return self._like(SparseMatrix(self.matrix.pattern, weight))
 
     @memoised
     def _unweighted(self) -> Graph:
-        return Graph(SparseMatrix(self.matrix.pattern, None, self.matrix.symmetric))
+        return self._like(SparseMatrix(self.matrix.pattern, None, self.matrix.symmetric))
 
     def reversed(self) -> Graph:
         """Every edge turned round."""
@@ -184,7 +184,7 @@ class Graph(Immutable):
 
     @memoised
     def _reversed(self) -> Graph:
-        return Graph(self.matrix.T)
+        return self._like(self.matrix.T)
 
     def symmetrized(self) -> Graph:
         """The undirected graph (A + A^T) / 2."""
@@ -195,7 +195,7 @@ class Graph(Immutable):
         self.check_square("symmetrized")
         source, target = self.edges()
         weight = self.matrix.dense_values().cpu() / torch.where(source == target, 1, 2)
-        return Graph.from_edges(source, target, self.n_nodes, weight, merge="sum")
+        return self._like(Graph.from_edges(source, target, self.n_nodes, weight, merge="sum").matrix)
 
     @memoised
     def with_self_loops(self) -> Graph:
@@ -205,7 +205,7 @@ class Graph(Immutable):
         matrix = self.matrix.plus_diagonal(torch.ones(self.n_targets))
         if not self.weighted and matrix.pattern.n_entries == self.n_edges + self.n_targets:
             matrix = SparseMatrix(matrix.pattern, None, matrix.symmetric)
-        return Graph(matrix, None if self.whole_degree is None else self.whole_degree + 1)
+        return self._like(matrix, None if self.whole_degree is None else self.whole_degree + 1)
 
     def normalized(self, kind: str = "symmetric") -> Graph:
         """D^-1/2 A D^-1/2 (``"symmetric"``) or D^-1 A (``"random_walk"``), with 1/0 taken as 0.
@@ -222,13 +222,13 @@ class Graph(Immutable):
         weight, degree = self.matrix.dense_values(), self.matrix.row_sums()
         pattern = self.matrix.pattern.to(weight.device)
         if kind == "random_walk":
-            return Graph(SparseMatrix(self.matrix.pattern, weight * inverse_power(degree, -1)[pattern.rows()]))
+            return self._like(SparseMatrix(self.matrix.pattern, weight * inverse_power(degree, -1)[pattern.rows()]))
         if self.whole_degree is not None:
             source_degree = self.whole_degree
         else:
             source_degree = degree if self.n_nodes == self.n_targets else self.matrix.T.row_sums()
         scale = inverse_power(degree, -0.5)[pattern.rows()] * inverse_power(source_degree, -0.5)[pattern.indices]
-        return Graph(SparseMatrix(self.matrix.pattern, weight * scale, self.matrix.symmetric))
+        return self._like(SparseMatrix(self.matrix.pattern, weight * scale, self.matrix.symmetric))
 
     def check_not_negative(self) -> None:
         weight = self.matrix.values
@@ -264,6 +264,10 @@ class Graph(Immutable):
         is_neighbour[targets] = False
         sources = torch.from_numpy(np.concatenate([targets, np.flatnonzero(is_neighbour)]))
         return Graph(self.matrix.select(targets, sources.numpy()), self.matrix.row_sums()[sources]), sources
+
+    def _like(self, matrix: SparseMatrix, whole_degree: Tensor | None = None) -> Graph:
+        """Other edges among the same nodes. A batch stays a batch."""
+        return Graph(matrix, whole_degree)
 
     def check_square(self, method: str) -> None:
         if self.n_nodes != self.n_targets:

@@ -131,6 +131,12 @@ def offsets(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """``arange(start, start + length)`` for each, joined."""
+    places = offsets(lengths)
+    return np.arange(places[-1]) + np.repeat(starts - places[:-1], lengths)
+
+
 def check_size(*sizes: int) -> None:
     if max(sizes) > MAX_SIZE:
         raise InputError(f"a graph holds at most {MAX_SIZE:,} nodes and as many edges, not {max(sizes):,}")

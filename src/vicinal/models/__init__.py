@@ -2,8 +2,29 @@
 
 from vicinal.models.field import ReceptiveField
 from vicinal.models.network import Network, NodeNetwork
+from vicinal.models.packed import Packed
+from vicinal.models.patchy import PatchySan
 from vicinal.models.recipe import Recipe
 from vicinal.models.special import GCNII, LGCN, EdgeStateNetwork
-from vicinal.models.table import MODELS
+from vicinal.models.table import GRAPH_MODELS, MODELS
+from vicinal.models.whole import Diffusion, Fingerprint, GraphEncoder, GraphPredictor, Pooled, Stack
 
-__all__ = ["GCNII", "LGCN", "MODELS", "EdgeStateNetwork", "Network", "NodeNetwork", "ReceptiveField", "Recipe"]
+__all__ = [
+    "GCNII",
+    "GRAPH_MODELS",
+    "LGCN",
+    "MODELS",
+    "Diffusion",
+    "EdgeStateNetwork",
+    "Fingerprint",
+    "GraphEncoder",
+    "GraphPredictor",
+    "Network",
+    "NodeNetwork",
+    "Packed",
+    "PatchySan",
+    "Pooled",
+    "ReceptiveField",
+    "Recipe",
+    "Stack",
+]

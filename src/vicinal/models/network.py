@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from torch import Tensor
-from torch.nn import BatchNorm1d, LayerNorm, Module, ModuleList, ParameterList
+from torch.nn import LayerNorm, Module, ModuleList, ParameterList
 
 from vicinal import nn, ops
 from vicinal.errors import check_choice
@@ -12,13 +12,21 @@ from vicinal.graph import Graph
 from vicinal.models.field import ReceptiveField
 from vicinal.nn.base import glorot
 
-NORMS: dict[str | None, Callable[[int], Module] | None] = {None: None, "layer": LayerNorm, "batch": BatchNorm1d}
+NORMS: dict[str | None, Callable[[int], Module] | None] = {None: None, "layer": LayerNorm, "batch": nn.BatchNorm}
+
+
+def activated(x: Tensor, norm: Module | None, activation: str | None, dropout: float = 0.0) -> Tensor:
+    if isinstance(norm, nn.BatchNorm) and activation == "relu":
+        return ops.dropout(norm(x, relu=True), dropout)
+    return ops.activate(x if norm is None else norm(x), activation, dropout=dropout)
 
 
 class NodeNetwork(Module):
     """Called as ``network(x, graph, edges=None)``, with a receptive field in place of the graph for only some nodes."""
 
     uses_weights = True
+    layers: ModuleList
+    head: Module | None
 
     def receptive_field(self, graph: Graph, nodes: np.ndarray) -> ReceptiveField:
         return ReceptiveField.of(graph, nodes, 1, 0)
@@ -29,6 +37,13 @@ class NodeNetwork(Module):
 
     def on_whole_graph(self, x: ops.Features, graph: Graph, edges: Tensor | None) -> Tensor:
         raise NotImplementedError
+
+    def embedding(self, x: ops.Features, graph: Graph, edges: Tensor | None = None) -> Tensor:
+        """What the output layer sees of each node; or the outputs, if no layer lies before that one."""
+        seen, last = [], self.get_submodule("head" if self.head is not None else f"layers.{len(self.layers) - 1}")
+        with last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            outputs = self(x, graph, edges)
+        return seen[0] if isinstance(seen[0], Tensor) and seen[0] is not x else outputs
 
 
 class Network(NodeNetwork):
@@ -93,9 +108,9 @@ class Network(NodeNetwork):
             if self.skips:
                 y = ops.linear(ops.target_rows(part, h) if self.convolutions else h, self.skips[depth], y)
             if layers_left > 1 or self.head is not None:
-                y = self._activate(self.norms[depth](y) if self.norms else y)
+                y = self._activate(y, self.norms[depth] if self.norms else None)
             h = y = field.narrowed(y, layers_left - 1)
         return y if self.head is None else self.head(y)
 
-    def _activate(self, x: Tensor) -> Tensor:
-        return ops.activate(x, self.activation, dropout=self.dropout, training=self.training)
+    def _activate(self, x: Tensor, norm: Module | None = None) -> Tensor:
+        return activated(x, norm, self.activation, self.dropout if self.training else 0.0)

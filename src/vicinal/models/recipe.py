@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import Parameter, signature
 from numbers import Real
@@ -12,7 +12,9 @@ from typing import Any
 from vicinal import nn
 from vicinal.errors import InputError, listing
 from vicinal.models.network import Network, NodeNetwork
+from vicinal.models.patchy import PatchySan
 from vicinal.models.special import GCNII, LGCN, EdgeStateNetwork
+from vicinal.models.whole import Diffusion, Fingerprint, GraphEncoder, GraphPredictor, Pooled, Stack
 from vicinal.storage import storable
 
 # Model files hold these names.
@@ -36,7 +38,22 @@ CONVOLUTIONS: dict[str, Callable[..., nn.Convolution]] = {
     "structure-aware": nn.StructureAwareConv,
 }
 NETWORKS: dict[str, Callable[..., NodeNetwork]] = {"gcnii": GCNII, "graph-network": EdgeStateNetwork, "lgcn": LGCN}
-_NOT_OPTIONS = ("in_features", "out_features", "edge_features", "hidden", "layers", "kernel", "coordinates")
+ENCODERS: dict[str, Callable[..., GraphEncoder]] = {
+    "diffusion": Diffusion,
+    "neural-fingerprint": Fingerprint,
+    "patchy-san": PatchySan,
+}
+_NOT_OPTIONS = (
+    "typical_size",
+    "in_features",
+    "out_features",
+    "edge_features",
+    "hidden",
+    "layers",
+    "kernel",
+    "coordinates",
+)
+_HEAD = 128  # the least width of the dense layer after a readout
 
 
 @storable("recipe")
@@ -63,16 +80,21 @@ class Recipe:
     patience: int | None = 50
     stop_on_trend: bool = False  # stop when the loss tops its recent mean, and keep the last weights, not the best
     tied_to_graph: bool = False
+    batch_size: int | None = None  # None leaves it to the task
+    anneal: bool = False  # lower the learning rate to 0 along half a cosine
+    readout: str | None = None  # for whole graphs, if the network has none of its own
+    enriched: bool = False  # for whole graphs: add structural features or descriptors, and average with a kernel
 
     def _keywords(self) -> Mapping[str, Parameter]:
-        return signature({**CONVOLUTIONS, **NETWORKS}[self.architecture]).parameters if self.architecture else {}
+        makers: dict[str, Callable[..., Any]] = {**CONVOLUTIONS, **NETWORKS, **ENCODERS}
+        return signature(makers[self.architecture]).parameters if self.architecture else {}
 
     @property
     def uses_edge_features(self) -> bool:
         return "edge_features" in self._keywords()
 
     def check(self) -> None:
-        is_whole = self.architecture in NETWORKS
+        is_whole = self.architecture in NETWORKS or self.architecture in ENCODERS
         known = [name for name in self._keywords() if name not in _NOT_OPTIONS and not (is_whole and name == "dropout")]
         for name in self.options.keys() - known:
             raise InputError(f"--options: this model has no option {name!r}; it has {listing(known) or 'none'}")
@@ -83,13 +105,24 @@ class Recipe:
                 raise InputError(f"--options: {name} cannot be {value!r}; its default is {default!r}")
         if is_whole and (self.skip or self.norm):
             raise InputError(f"{self.architecture} has its own connections and takes neither --skip nor --norm")
+        if self.architecture in ENCODERS and self.readout:
+            raise InputError(f"{self.architecture} has its own readout")
+
+    def _options(self, edge_features: int) -> dict[str, Any]:
+        return {**self.options, **({"edge_features": edge_features} if edge_features else {})}
+
+    def _convolution(self, edge_features: int) -> Callable[..., nn.Convolution] | None:
+        return (
+            None
+            if self.architecture is None
+            else partial(CONVOLUTIONS[self.architecture], **self._options(edge_features))
+        )
 
     def network(self, in_features: int, out_features: int, edge_features: int = 0) -> NodeNetwork:
-        options = {**self.options, **({"edge_features": edge_features} if edge_features else {})}
         sizes: dict[str, Any] = {"hidden": self.hidden, "layers": self.layers, "dropout": self.dropout}
         if self.architecture in NETWORKS:
-            return NETWORKS[self.architecture](in_features, out_features, **sizes, **options)
-        convolution = None if self.architecture is None else partial(CONVOLUTIONS[self.architecture], **options)
+            return NETWORKS[self.architecture](in_features, out_features, **sizes, **self._options(edge_features))
+        convolution = self._convolution(edge_features)
         return Network(
             convolution,
             in_features,
@@ -103,6 +136,22 @@ class Recipe:
             head=self.head,
             last_convolution=convolution and partial(convolution, **self.last_options),
         )
+
+    def graph_network(
+        self, in_features: int, out_features: int, edge_features: int, context: int, typical_size: int
+    ) -> GraphPredictor:
+        """For whole graphs, each with ``context`` features of its own. Dropout follows the readout."""
+        sizes: dict[str, Any] = {"hidden": self.hidden, "layers": self.layers, "typical_size": typical_size}
+        encoder: GraphEncoder
+        if self.architecture in ENCODERS:
+            encoder = ENCODERS[self.architecture](in_features, **sizes, **self._options(edge_features))
+        elif self.architecture in NETWORKS:
+            nodes = replace(self, dropout=0.0).network(in_features, self.hidden, edge_features)
+            encoder = Pooled(nodes, self.hidden, readout=str(self.readout), typical_size=typical_size)
+        else:
+            joints: dict[str, Any] = {"skip": self.skip, "norm": self.norm, "readout": self.readout}
+            encoder = Stack(self._convolution(edge_features), in_features, **sizes, **joints)
+        return GraphPredictor(encoder, context, out_features, hidden=max(self.hidden, _HEAD), dropout=self.dropout)
 
     def decays(self, names: list[str]) -> list[float]:
         """The weight decay of each of a network's parameters."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import BatchNorm1d, LayerNorm, ModuleList
+from torch.nn import LayerNorm, ModuleList
 
 from vicinal import nn, ops
 from vicinal.graph import Graph
@@ -55,7 +55,7 @@ class LGCN(NodeNetwork):
         super().__init__()
         self.dropout, self.embed = dropout, nn.GCNConv(in_features, hidden)
         self.layers = ModuleList(nn.LGCLConv(hidden + at * growth, growth, k) for at in range(layers))
-        self.norms = ModuleList(BatchNorm1d(growth) for _ in range(layers))
+        self.norms = ModuleList(nn.BatchNorm(growth) for _ in range(layers))
         for gain in (parameter for name, parameter in self.norms.named_parameters() if name.endswith("weight")):
             gain.data.fill_(0.05)  # at 1, the new channels would drown the embedding beside them
         self.head = nn.GCNConv(hidden + layers * growth, out_features)

@@ -1,4 +1,4 @@
-"""The table from a model's name to its recipe."""
+"""The tables from a model's name to its recipe, for nodes and for whole graphs."""
 
 from dataclasses import replace
 from functools import partial
@@ -61,4 +61,36 @@ MODELS: dict[str, Recipe] = {
         "spectral", {"frequencies": 512, "splines": 8}, hidden=32, layers=1, skip=True, tied_to_graph=True
     ),
     "structure-aware": Recipe("structure-aware", {"terms": 3, "rank": 8, "normalize": True}, hidden=16),
+}
+
+_whole = partial(
+    Recipe,
+    layers=3,
+    dropout=0.2,
+    row_norm="length",
+    learning_rate=0.005,
+    weight_decay=1e-5,
+    epochs=60,
+    patience=60,
+    anneal=True,
+)
+_stack = partial(_whole, norm="batch", readout="sum+mean")
+_OPTIONS_FOR_GRAPHS = {"gat": {"heads": 4}, "gatv2": {"heads": 4}, "appnp": {}, "gcn": {}, "graph-conv": {}, "cheb": {}}
+
+GRAPH_MODELS: dict[str, Recipe] = {
+    **{
+        name: _stack(each.architecture, _OPTIONS_FOR_GRAPHS.get(name, each.options), hidden=16 if "gat" in name else 64)
+        for name, each in MODELS.items()
+        if not each.tied_to_graph
+    },
+    **{
+        name: _whole(MODELS[name].architecture, MODELS[name].options, readout="sum+mean")
+        for name in ("edge-embedding", "gcnii", "graph-network", "lgcn")
+    },
+    "auto": _stack("gine", skip=True, enriched=True),
+    "dcnn": _whole("diffusion", layers=5),
+    "fingerprint": _whole("neural-fingerprint", dropout=0.0, epochs=100, patience=100),
+    "gin": _stack("gin", {"batch_norm": True}, readout="sum"),
+    "gine": _stack("gine", {"batch_norm": True}, readout="sum"),
+    "patchy-san": _whole("patchy-san", dropout=0.5, learning_rate=0.002, weight_decay=1e-4),
 }

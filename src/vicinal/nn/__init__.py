@@ -16,8 +16,11 @@ from vicinal.nn.lgcl import LGCLConv
 from vicinal.nn.linear import MLP, Linear
 from vicinal.nn.message_passing import MessagePassing
 from vicinal.nn.monet import GaussianKernel, MoNetConv
+from vicinal.nn.norm import BatchNorm
+from vicinal.nn.patchy import FieldConv
 from vicinal.nn.pooling import GraclusPool
 from vicinal.nn.rank import RankConv
+from vicinal.nn.readout import AttentionReadout, Readout
 from vicinal.nn.sage import SAGEConv
 from vicinal.nn.sgc import SGConv
 from vicinal.nn.spectral import SpectralConv
@@ -26,11 +29,14 @@ from vicinal.nn.structure_aware import StructureAwareConv
 __all__ = [
     "MLP",
     "APPNPConv",
+    "AttentionReadout",
+    "BatchNorm",
     "ChebConv",
     "Convolution",
     "DCNNConv",
     "DirectedConv",
     "EdgeEmbedding",
+    "FieldConv",
     "FingerprintConv",
     "GATConv",
     "GATv2Conv",
@@ -48,6 +54,7 @@ __all__ = [
     "MessagePassing",
     "MoNetConv",
     "RankConv",
+    "Readout",
     "SAGEConv",
     "SGConv",
     "SpectralConv",

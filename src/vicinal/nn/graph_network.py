@@ -8,8 +8,8 @@ from torch.nn import Module
 
 from vicinal import ops
 from vicinal.errors import InputError
-from vicinal.graph import Graph, GraphBatch
-from vicinal.graph.memo import memoised
+from vicinal.graph import Graph
+from vicinal.graph.batch import gathering
 from vicinal.nn.base import glorot, zeros
 from vicinal.nn.linear import MLP, Linear
 from vicinal.ops.edges import check_edges
@@ -79,7 +79,7 @@ class GraphNetwork(Module):
         self, x: ops.Features, graph: Graph, edges: Tensor | None = None, graphs: Tensor | None = None
     ) -> GraphState:
         graph.check_square("GraphNetwork")
-        x, (of_nodes, of_edges) = ops.dense(x, self.edge_from_graph), _membership(graph)
+        x, of_nodes, of_edges = ops.dense(x, self.edge_from_graph), gathering(graph), gathering(graph, True)
         shape = (of_nodes.n_targets, self.graph_features or 0)
         graphs = x.new_zeros(shape) if graphs is None and not self.graph_features else graphs
         if graphs is None or graphs.shape != shape:
@@ -91,15 +91,3 @@ class GraphNetwork(Module):
             return GraphState(nodes, edges, None)
         pooled = ops.spmm(of_nodes, nodes, self.aggregate), ops.spmm(of_edges, edges, self.aggregate)
         return GraphState(nodes, edges, self.graph(torch.cat([graphs, *pooled], 1)))
-
-
-@memoised
-def _membership(graph: Graph) -> tuple[Graph, Graph]:
-    """Two-sided graphs from the nodes, and from the edges, to the graph that each belongs to."""
-    sizes = graph.sizes if isinstance(graph, GraphBatch) else (graph.n_nodes,)
-    owner = torch.repeat_interleave(torch.tensor(sizes))
-
-    def joining(owners: Tensor) -> Graph:
-        return Graph.from_edges(torch.arange(len(owners)), owners, len(owners), n_targets=len(sizes))
-
-    return joining(owner), joining(owner[graph.edges()[1]])

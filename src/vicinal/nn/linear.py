@@ -1,10 +1,11 @@
 """Dense layers."""
 
 from torch import Tensor
-from torch.nn import BatchNorm1d, Module
+from torch.nn import Module
 
 from vicinal import ops
 from vicinal.nn.base import glorot, zeros
+from vicinal.nn.norm import BatchNorm
 
 
 class Linear(Module):
@@ -29,7 +30,7 @@ class MLP(Module):
     def __init__(self, in_features: int, hidden: int, out_features: int, *, batch_norm: bool = False) -> None:
         super().__init__()
         self.first, self.second = Linear(in_features, hidden, bias=not batch_norm), Linear(hidden, out_features)
-        self.norm = BatchNorm1d(hidden) if batch_norm else None
+        self.norm = BatchNorm(hidden) if batch_norm else None
 
     def forward(self, x: ops.Features) -> Tensor:
         return self.finish(ops.linear(x, self.first.weight))
@@ -37,5 +38,5 @@ class MLP(Module):
     def finish(self, mapped: Tensor) -> Tensor:
         """Everything after the first layer's matrix product."""
         if self.norm is not None:
-            mapped = self.norm(mapped.flatten(0, -2)).view_as(mapped)
+            return self.second(self.norm(mapped, relu=True))
         return self.second(ops.activate(mapped, bias=self.first.bias))

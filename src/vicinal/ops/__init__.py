@@ -9,6 +9,7 @@ from vicinal.ops.dispatch import backend
 from vicinal.ops.edges import gather, sum_rectified
 from vicinal.ops.features import Features, dense, linear, mix, propagate, target_rows
 from vicinal.ops.heads import attention, spmm_heads
+from vicinal.ops.norm import batch_norm
 from vicinal.ops.random import seeded
 from vicinal.ops.segment import segment_reduce, segment_softmax
 from vicinal.ops.sparse import sddmm, spmm, top_k
@@ -18,6 +19,7 @@ __all__ = [
     "activate",
     "attention",
     "backend",
+    "batch_norm",
     "chebyshev_sum",
     "chebyshev_terms",
     "dense",

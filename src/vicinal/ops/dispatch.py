@@ -40,6 +40,10 @@ def is_tuned(x: Tensor) -> bool:
     return _chosen == "tuned" and x.is_cpu and x.dtype == torch.float32
 
 
+def _repays_compiling_for_float64(x: Tensor) -> bool:
+    return _chosen == "tuned" and x.is_cpu and x.numel() >= 1 << 18
+
+
 def tuned() -> ModuleType:
     """The CPU back end. Numba loads only when it is first wanted."""
     global _tuned
@@ -86,7 +90,7 @@ def _primitive(reference: Callable[..., Any], operand: int, fake: Callable[..., 
 
     def run(*args: Any) -> Any:
         x = args[operand]
-        if is_tuned(x):
+        if is_tuned(x) or (name == "spmm" and _repays_compiling_for_float64(x)):
             return getattr(tuned(), name)(*args)
         if x.is_cuda and x.dtype == torch.float32 and _chosen == "tuned":
             own = getattr(_triton(x.device), name, reference)

@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
+import numpy as np
+import polars as pl
 import torch
 
-from vicinal import storage
+from vicinal import ops, storage
+from vicinal.data import GraphData, GraphSet
+from vicinal.data.supervision import Supervision
 from vicinal.errors import InputError, ModelFileError, NotFittedError, check_choice
 from vicinal.models import Recipe
+from vicinal.training.objectives import Objective, objective_for
+
+Data = TypeVar("Data", GraphData, GraphSet)
+Built = TypeVar("Built", bound=torch.nn.Module)
 
 # Each numeric keyword's type and its least and greatest value.
 _RANGES: dict[str, tuple[type, float, float]] = {
@@ -23,8 +32,10 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "dropout": (Real, 0, 0.99),
     "learning_rate": (Real, 1e-12, 100),
     "weight_decay": (Real, 0, 100),
+    "batch_size": (Integral, 1, math.inf),
     "seed": (Integral, 0, 2**63 - 1),
 }
+_NAMED = ("skip", "norm", "readout")
 _ESTIMATORS: dict[str, type[Estimator]] = {}
 
 
@@ -124,7 +135,7 @@ class Estimator:
         """The named recipe, with the keywords that were given."""
         check_choice("--model", str(self.model).lower(), models)
         recipe = models[self.model.lower()]
-        given = {name: getattr(self, name) for name in (*_RANGES, "skip", "norm") if getattr(self, name) is not None}
+        given = {name: getattr(self, name) for name in (*_RANGES, *_NAMED) if getattr(self, name, None) is not None}
         if self.patience == "auto":
             del given["patience"]
         else:
@@ -143,6 +154,21 @@ class Estimator:
         recipe.check()
         return recipe
 
+    def _objective(self, supervision: Supervision) -> tuple[Objective, str]:
+        """And the metric that early stopping watches."""
+        class_weight = getattr(self, "class_weight", None)
+        check_choice("--class-weight", class_weight, (None, "balanced"))
+        objective = objective_for(supervision.targets, balanced=class_weight == "balanced")
+        metric = self.metric or objective.default_metric(supervision.labels[supervision.split.train])
+        check_choice("--metric", metric, objective.metrics)
+        return objective, metric
+
+    def _weighted_as_in_training(self, data: Data) -> Data:
+        if data.graph.weighted and not self.fitted_.weighted:
+            self._say(["the model was trained without edge weights, so it ignores these"])
+            return data.without_weights()
+        return data
+
     def _device(self) -> torch.device:
         if self.device == "auto":
             return torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -155,6 +181,44 @@ class Estimator:
         if self.verbose:
             print(*lines, sep="\n", end="\n" if lines else "", file=sys.stderr)
         return lines
+
+    def _label(self, text: str) -> str | None:
+        """For a progress bar."""
+        return text if self.verbose else None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Classifier(Estimator):
+    """Adds one keyword to :class:`Estimator`.
+
+    Args:
+        class_weight: "balanced" makes every class count equally in the loss. Rare classes are then predicted more
+            often, and the probabilities no longer match the classes' true shares.
+    """
+
+    class_weight: str | None = None
+    _kind = "classifier"
+
+    @property
+    def classes_(self) -> list[Any]:
+        """The classes; with several targets, a list for each."""
+        classes = [target.classes for target in self.fitted_.targets]
+        return classes[0] if len(classes) == 1 else classes
+
+
+def weights_of(network: torch.nn.Module) -> dict[str, np.ndarray]:
+    return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+
+
+def restored(build: Callable[[], Built], weights: dict[str, np.ndarray]) -> Built:
+    with ops.seeded(0):  # the first weights are replaced, and must not draw on the global generator
+        network = build()
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    return network.eval()
+
+
+def embedding_columns(vectors: torch.Tensor) -> list[pl.Series]:
+    return [pl.Series(f"embedding_{at}", column) for at, column in enumerate(vectors.cpu().numpy().T)]
 
 
 def load(path: storage.PathLike, *, device: str = "auto") -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from vicinal.data import GraphData
+from vicinal.data import GraphData, GraphSet
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.graph_data import count_edges
 from vicinal.data.supervision import Request
@@ -29,12 +29,7 @@ def graph_facts(data: GraphData, target: str | None = None) -> dict[str, Any]:
         "isolated_nodes": int((sizes == 1).sum()),
         "components": n_components,
         "largest_component": int(sizes.max()),
-        "degree": {
-            "min": int(degree.min()),
-            "median": float(np.median(degree)),
-            "mean": round(float(degree.mean()), 2),
-            "max": int(degree.max()),
-        },
+        "degree": _spread(degree),
         "edge_columns": data.edge_columns,
         "node_columns": FeatureEncoder.fit(data, [target or "", "split"])[1],
         "read": data.summary(),
@@ -48,6 +43,26 @@ def graph_facts(data: GraphData, target: str | None = None) -> dict[str, Any]:
             facts["classes"] = int(codes.max())
             facts["homophily"] = round(float((codes[source] == codes[end])[between_labelled].mean()), 4)
     return facts
+
+
+def collection_facts(graphs: GraphSet) -> dict[str, Any]:
+    sizes, nodes = graphs.graph.sizes[graphs.readable], graphs.contents.nodes
+    return {
+        "graphs": len(graphs),
+        "nodes": graphs.graph.n_nodes,
+        "edges": count_edges(graphs.graph),
+        "directed": graphs.graph.directed,
+        "size": _spread(sizes),
+        "graph_columns": list(graphs.contents.table.columns),
+        "node_columns": FeatureEncoder.fit(nodes, [])[1],
+        "edge_columns": nodes.edge_columns,
+        "read": graphs.summary(),
+    }
+
+
+def _spread(counts: np.ndarray) -> dict[str, float]:
+    mean = round(float(counts.mean()), 2)
+    return {"min": int(counts.min()), "median": float(np.median(counts)), "mean": mean, "max": int(counts.max())}
 
 
 def model_facts(estimator: Estimator) -> dict[str, Any]:

@@ -17,9 +17,11 @@ from vicinal.data.features import FeatureEncoder
 from vicinal.data.rules import Rules
 from vicinal.data.targets import Target, prediction_columns
 from vicinal.errors import InputError
+from vicinal.graph import Graph
 from vicinal.models import NodeNetwork, Recipe
 from vicinal.storage import storable
-from vicinal.tasks.node_training import predict_all
+from vicinal.tasks.estimator import embedding_columns, restored
+from vicinal.tasks.node_training import as_seen_by, predict_all
 from vicinal.training.objectives import objective_for
 
 
@@ -42,20 +44,25 @@ class NodeModel:
 
     @cached_property
     def network(self) -> NodeNetwork:
-        with ops.seeded(0):  # the first weights are replaced, and must not draw on the global generator
-            network = self.recipe.network(self.n_features, objective_for(self.targets).n_outputs, self.n_edge_features)
-        network.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
-        return network.eval()
+        sizes = self.n_features, objective_for(self.targets).n_outputs, self.n_edge_features
+        return restored(lambda: self.recipe.network(*sizes), self.weights)
 
     @property
     def is_tied(self) -> bool:
         return self.fingerprint is not None or self.encoder.communities is not None
 
-    def predict(self, data: GraphData, device: torch.device) -> pl.DataFrame:
+    def _inputs(self, data: GraphData, device: torch.device) -> tuple[ops.Features, Graph, torch.Tensor | None]:
         if self.fingerprint is not None and self.fingerprint != data.fingerprint():
             raise InputError("this model is tied to the graph it was trained on, and this is another")
-        x = self.encoder.encode(data, self.recipe.row_norm, device)
         edges = None if self.edge_encoder is None else self.edge_encoder.encode(data).to(device)
+        return self.encoder.encode(data, self.recipe.row_norm, device), as_seen_by(self.network, data.graph), edges
+
+    def predict(self, data: GraphData, device: torch.device) -> pl.DataFrame:
         with data.naming_edges():
-            predictions = predict_all(self.network.to(device), x, data.graph, edges, objective_for(self.targets))
+            predictions = predict_all(self.network.to(device), *self._inputs(data, device), objective_for(self.targets))
         return pl.DataFrame([data.ids, *prediction_columns(self.targets, predictions)])
+
+    def embed(self, data: GraphData, device: torch.device) -> pl.DataFrame:
+        with data.naming_edges(), torch.no_grad():
+            vectors = self.network.to(device).embedding(*self._inputs(data, device))
+        return pl.DataFrame([data.ids, *embedding_columns(vectors)])

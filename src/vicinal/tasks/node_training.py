@@ -59,22 +59,16 @@ class NodeProblem:
             return network, train(network, recipe, lambda: [loss(outputs())], validate, label=label, static=True)
 
     def validator(self, network: NodeNetwork, x: ops.Features, rows: np.ndarray) -> Callable[[], Validation]:
-        outputs_of_rows, labels = Replayed(outputs_for(network, x, self.graph, self.edges, rows)), self.labels[rows]
-        loss = self.objective.loss(labels, self.device)
-
-        def validate() -> Validation:
-            outputs = outputs_of_rows()
-            merit = self.objective.merit(self.metric, labels, self.objective.predictions(outputs))
-            return Validation(merit, loss(outputs).item())
-
-        return validate
+        outputs = Replayed(outputs_for(network, x, self.graph, self.edges, rows))
+        judge = self.objective.judge(self.metric, self.labels[rows], self.device)
+        return lambda: judge(outputs())
 
 
 def outputs_for(
     network: NodeNetwork, x: ops.Features, graph: Graph, edges: Tensor | None, rows: np.ndarray
 ) -> Callable[[], Tensor]:
     """A function that runs the network for some nodes, doing only the work that they need."""
-    field = network.receptive_field(_as_seen_by(network, graph), rows)
+    field = network.receptive_field(as_seen_by(network, graph), rows)
     inputs = field.inputs(x)
     return lambda: network(inputs, field, edges)
 
@@ -83,10 +77,10 @@ def outputs_for(
 def predict_all(
     network: NodeNetwork, x: ops.Features, graph: Graph, edges: Tensor | None, objective: Objective
 ) -> list[np.ndarray]:
-    return objective.predictions(network(x, _as_seen_by(network, graph), edges))
+    return objective.predictions(network(x, as_seen_by(network, graph), edges))
 
 
-def _as_seen_by(network: NodeNetwork, graph: Graph) -> Graph:
+def as_seen_by(network: NodeNetwork, graph: Graph) -> Graph:
     return graph if network.uses_weights else graph.with_weights(None)
 
 

@@ -13,17 +13,16 @@ from vicinal import ops
 from vicinal.data import GraphData
 from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
+from vicinal.data.graph_data import remembered
 from vicinal.data.splits import Split
-from vicinal.data.supervision import Request
-from vicinal.data.targets import ClassTarget, Target
+from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError, check_choice, listing
 from vicinal.graph import Graph
 from vicinal.models import MODELS, NodeNetwork, Recipe
-from vicinal.tasks.estimator import Estimator
+from vicinal.tasks.estimator import Classifier, Estimator, weights_of
 from vicinal.tasks.node_model import NodeModel
 from vicinal.tasks.node_training import NodeProblem, predict_all, width_of
 from vicinal.training.loop import Run
-from vicinal.training.objectives import objective_for
 
 _WORTH_THE_TIE = 0.95  # community features must cut the validation loss to this share, as they tie the model down
 
@@ -62,9 +61,7 @@ class NodeEstimator(Estimator):
             classification=self._kind == "classifier", seed=self.seed, needs_validation=recipe.patience is not None
         )
         parts, labels = supervision.split, supervision.labels
-        objective = objective_for(supervision.targets, balanced=self._is_balanced())
-        metric = self.metric or objective.default_metric(labels[parts.train])
-        check_choice("--metric", metric, objective.metrics)
+        objective, metric = self._objective(supervision)
         encoder, column_notes = FeatureEncoder.fit(data, request.reserved)
         edge_encoder, edge_notes = EdgeEncoder.fit(data) if recipe.uses_edge_features else (None, [])
         summary += self._say([*column_notes, *edge_notes, *supervision.notes])
@@ -79,14 +76,14 @@ class NodeEstimator(Estimator):
             if self.baselines and (len(parts.test) or len(parts.val)):
                 is_same = best.encoder is encoder and recipe.row_norm == MODELS["mlp"].row_norm
                 scores["baselines"] = self._baselines(data, encoder, best.x if is_same else None, problem, parts)
-            network = self._refitted(recipe, best, problem, supervision.targets) if self.refit else best.network
+            network = self._refitted(recipe, best, problem, supervision) if self.refit else best.network
 
         self.history_ = best.run.history
         self.fitted_ = NodeModel(
             recipe=recipe,
-            weights={name: value.cpu().numpy() for name, value in network.state_dict().items()},
+            weights=weights_of(network),
             targets=supervision.targets,
-            rules=data.habits(),
+            rules=remembered(data.rules),
             encoder=best.encoder,
             n_features=best.x.shape[1],
             edge_encoder=edge_encoder,
@@ -101,16 +98,18 @@ class NodeEstimator(Estimator):
 
     def predict(self, data: GraphData) -> pl.DataFrame:
         """A row for every node, in the input's order: its id, the prediction and each class's probability."""
-        self._check_fitted()
-        _check_data(data)
-        data = data.read_as(self.fitted_.rules)
-        if data.graph.weighted and not self.fitted_.weighted:
-            self._say(["the model was trained without edge weights, so it ignores these"])
-            data = data.without_weights()
+        data = self._as_in_training(data)
         return self.fitted_.predict(data, self._device())
 
-    def _is_balanced(self) -> bool:
-        return False
+    def embed(self, data: GraphData) -> pl.DataFrame:
+        """A row for every node: its id, and what the network's output layer sees of it."""
+        data = self._as_in_training(data)
+        return self.fitted_.embed(data, self._device())
+
+    def _as_in_training(self, data: GraphData) -> GraphData:
+        self._check_fitted()
+        _check_data(data)
+        return self._weighted_as_in_training(data.read_as(self.fitted_.rules))
 
     def _best_candidate(
         self, data: GraphData, encoder: FeatureEncoder, recipe: Recipe, problem: NodeProblem, parts: Split
@@ -172,39 +171,18 @@ class NodeEstimator(Estimator):
         guesses = {"trivial": trivial, "no_graph": no_graph}
         return {name: objective.score(problem.labels[rows], guess) for name, guess in guesses.items()}
 
-    def _refitted(self, recipe: Recipe, best: _Candidate, problem: NodeProblem, targets: list[Target]) -> NodeNetwork:
+    def _refitted(
+        self, recipe: Recipe, best: _Candidate, problem: NodeProblem, supervision: Supervision
+    ) -> NodeNetwork:
         """Trained on every label, for as many epochs as the scored model kept."""
-        limits = [len(target.classes) if isinstance(target, ClassTarget) else np.inf for target in targets]
-        labels = np.where(problem.labels < limits, problem.labels, np.nan)  # without classes that only test rows have
-        rows = np.flatnonzero(~np.isnan(labels).all(1))
+        labels, rows = replace(supervision, labels=problem.labels).every_label()
         recipe = replace(recipe, epochs=best.run.kept_epoch, patience=None)
         return replace(problem, labels=labels).train(recipe, best.x, rows, rows[:0], self._label("refit"))[0]
 
-    def _label(self, text: str) -> str | None:
-        return text if self.verbose else None
-
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class NodeClassifier(NodeEstimator):
-    """Predicts each node's class, for one target or several. See :class:`Estimator` for the shared keywords.
-
-    Args:
-        class_weight: "balanced" makes every class count equally in the loss. Rare classes are then predicted more
-            often, and the probabilities no longer match the classes' true shares.
-    """
-
-    class_weight: str | None = None
-    _kind = "classifier"
-
-    @property
-    def classes_(self) -> list[Any]:
-        """The classes; with several targets, a list for each."""
-        classes = [target.classes for target in self.fitted_.targets if isinstance(target, ClassTarget)]
-        return classes[0] if len(classes) == 1 else classes
-
-    def _is_balanced(self) -> bool:
-        check_choice("--class-weight", self.class_weight, (None, "balanced"))
-        return self.class_weight == "balanced"
+class NodeClassifier(NodeEstimator, Classifier):
+    """Predicts each node's class, for one target or several. See :class:`Estimator` for the shared keywords."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -57,11 +57,13 @@ def train(
     if validate is not None and recipe.patience is not None:
         stopping = _StopOnTrend(recipe.patience) if recipe.stop_on_trend else _KeepBest(network, recipe.patience)
     run_epoch: Callable[[], Tensor] = partial(_epoch, optimiser, losses)
-    run_epoch = Replayed(run_epoch) if static else run_epoch
+    run_epoch = Replayed(run_epoch) if static and not recipe.anneal else run_epoch
     history: list[Epoch] = []
     network.train()
     with progress_bar(label, recipe.epochs) as advance, torch.enable_grad():
-        for _ in range(recipe.epochs):
+        for done in range(recipe.epochs):
+            if recipe.anneal:
+                optimiser.learning_rate = recipe.learning_rate * (1 + math.cos(math.pi * done / recipe.epochs)) / 2
             started, loss, validation = time.perf_counter(), run_epoch().item(), None
             if not math.isfinite(loss):
                 raise InputError("training diverged: the loss is no longer finite. Try a lower --learning-rate")

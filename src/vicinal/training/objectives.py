@@ -3,18 +3,22 @@
 Labels are (rows, targets) in float64, with NaN where there is none: class codes, or numbers in the user's units.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vicinal.data.targets import ClassTarget, NumberTarget, Target
+from vicinal.data.targets import ClassTarget, NumberTarget, Target, fit_numbers
 from vicinal.training import metrics
+from vicinal.training.loop import Validation
 from vicinal.training.metrics import Metric
 from vicinal.training.scores import Outcome, Scores, measure, score
 
@@ -22,6 +26,8 @@ _RARE = 0.2  # classes count as imbalanced when the rarest has this share of the
 
 
 class Objective(ABC):
+    loss_metric: ClassVar[str]  # the metric that the loss stands for
+
     @property
     @abstractmethod
     def n_outputs(self) -> int: ...
@@ -34,8 +40,46 @@ class Objective(ABC):
     def default_metric(self, labels: np.ndarray) -> str: ...
 
     @abstractmethod
+    def _aims(self, labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The labels as the loss takes them, and each one's share of the loss; the shares sum to 1."""
+
+    @abstractmethod
+    def _errors(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        """One for each label, flat."""
+
     def loss(self, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Tensor]:
         """The loss of the outputs for some rows, given those rows' labels."""
+        truth, shares = self._aims(labels, device)
+        return lambda outputs: (self._errors(outputs, truth) * shares.view(-1)).sum()
+
+    def batch_loss(
+        self, labels: np.ndarray, rows: np.ndarray, device: torch.device
+    ) -> Callable[[Tensor, np.ndarray], Tensor]:
+        """An unbiased estimate of the loss of ``rows``, from the outputs and the numbers of a batch of them."""
+        (truth, shares), place = self._aims(labels[rows], device), np.zeros(len(labels), np.int64)
+        place[rows] = np.arange(len(rows))
+
+        def estimate(outputs: Tensor, batch: np.ndarray) -> Tensor:
+            at = torch.from_numpy(place[batch]).to(device)
+            return (self._errors(outputs, truth[at]) * (shares[at].view(-1) * (len(rows) / len(batch)))).sum()
+
+        return estimate
+
+    def judge(self, metric: str, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Validation]:
+        loss = self.loss(labels, device)
+        return lambda outputs: Validation(self.merit(metric, labels, self.predictions(outputs)), loss(outputs).item())
+
+    def scaled_to(self, labels: np.ndarray) -> Objective:
+        """For training on these labels alone."""
+        return self
+
+    @abstractmethod
+    def as_numbers(self, labels: np.ndarray) -> np.ndarray:
+        """What least squares should aim each output at, with NaN where there is no label."""
+
+    @abstractmethod
+    def calibrate(self, guesses: Tensor, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        """The scale and intercept that make outputs of centred least-squares guesses for the first of these rows."""
 
     @abstractmethod
     def predictions(self, outputs: Tensor) -> list[np.ndarray]:
@@ -52,11 +96,13 @@ class Objective(ABC):
     def score(self, labels: np.ndarray, predictions: list[np.ndarray]) -> Scores:
         return score(self.metrics, self.outcomes(labels, predictions))
 
+    def value(self, name: str, labels: np.ndarray, predictions: list[np.ndarray]) -> float:
+        return float(measure(self.metrics[name], self.outcomes(labels, predictions))[0])
+
     def merit(self, name: str, labels: np.ndarray, predictions: list[np.ndarray]) -> float:
         """One metric, signed so that more is better; 0 where it is undefined."""
         metric = self.metrics[name]
-        value = measure(metric, self.outcomes(labels, predictions))[0]
-        return float(np.nan_to_num(value)) * (metric.sign if metric else 1)
+        return float(np.nan_to_num(self.value(name, labels, predictions))) * (metric.sign if metric else 1)
 
 
 @dataclass
@@ -65,6 +111,7 @@ class Classification(Objective):
 
     targets: list[ClassTarget]
     balanced: bool = False
+    loss_metric = "log_loss"
 
     def __post_init__(self) -> None:
         self.sizes = [len(target.classes) for target in self.targets]
@@ -97,17 +144,27 @@ class Classification(Objective):
             outputs = outputs.masked_fill(_surplus(tuple(self.sizes), self.width, outputs.device), -1e30)
         return outputs if len(self.sizes) == 1 else outputs.reshape(-1, self.width)
 
-    def loss(self, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Tensor]:
+    def _aims(self, labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
         codes = np.nan_to_num(labels, nan=-1).astype(np.int64)
-        truth = torch.from_numpy(codes).flatten().to(device)
-        if not self.balanced:
-            return lambda outputs: F.cross_entropy(self._logits(outputs), truth, ignore_index=-1)
-        rarity = [
-            1 / np.maximum(counts, 1)[column] for counts, column in zip(self._counts(labels), codes.T, strict=True)
-        ]
-        weights = np.stack(rarity, axis=1) * (codes >= 0)
-        shares = torch.from_numpy(weights / weights.sum()).flatten().float().to(device)
-        return lambda outputs: F.cross_entropy(self._logits(outputs), truth, ignore_index=-1, reduction="none") @ shares
+        weights = 1.0 * (codes >= 0)
+        if self.balanced:
+            weights /= np.array([np.maximum(n, 1)[own] for n, own in zip(self._counts(labels), codes.T, strict=True)]).T
+        return _on(device, codes), _on(device, weights / max(weights.sum(), 1e-30)).float()
+
+    def _errors(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        return F.cross_entropy(self._logits(outputs), truth.view(-1), ignore_index=-1, reduction="none")
+
+    def as_numbers(self, labels: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(labels)[:, :, None], np.nan, labels[:, :, None] == np.arange(self.width)).reshape(
+            len(labels), -1
+        )
+
+    def calibrate(self, guesses: Tensor, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        counts = np.nansum(self.as_numbers(labels), 0) + 0.5
+        prior = np.zeros_like(counts) if self.balanced else np.log(counts)
+        loss, guesses = self.loss(labels[: len(guesses)], guesses.device), guesses.nan_to_num()
+        scales = np.geomspace(0.5, 32, 19).tolist()
+        return min(scales, key=lambda scale: loss(scale * guesses + torch.from_numpy(prior).float()).item()), prior
 
     def predictions(self, outputs: Tensor) -> list[np.ndarray]:
         p = self._logits(outputs.cpu().double()).softmax(1).numpy().reshape(-1, len(self.sizes), self.width)
@@ -129,6 +186,10 @@ class Classification(Objective):
         return outcomes
 
 
+def _on(device: torch.device, array: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(array)).to(device)
+
+
 @lru_cache
 def _surplus(sizes: tuple[int, ...], width: int, device: torch.device) -> Tensor:
     with torch.inference_mode(False):
@@ -140,6 +201,7 @@ class Regression(Objective):
     """Squared error on standardised targets."""
 
     targets: list[NumberTarget]
+    loss_metric = "rmse"
 
     def __post_init__(self) -> None:
         self.mean, self.scale = np.array([(target.mean, target.scale) for target in self.targets]).T
@@ -155,13 +217,25 @@ class Regression(Objective):
     def default_metric(self, labels: np.ndarray) -> str:
         return "rmse" if len(self.targets) == 1 else "r2"  # several targets may differ in their units
 
-    def loss(self, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Tensor]:
-        truth = torch.from_numpy((labels - self.mean) / self.scale).float().to(device)
-        shares, truth = ~truth.isnan() / (~truth.isnan()).sum(), truth.nan_to_num()
-        return lambda outputs: ((outputs - truth).square() * shares).sum()
+    def _aims(self, labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+        truth = _on(device, self.as_numbers(labels)).float()
+        return truth.nan_to_num(), ~truth.isnan() / (~truth.isnan()).sum().clamp(min=1)
+
+    def _errors(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        return (outputs - truth).square().flatten()
+
+    def scaled_to(self, labels: np.ndarray) -> Objective:
+        pairs = zip(self.targets, labels.T, strict=True)
+        return Regression([old if np.isnan(own).all() else fit_numbers(old.name, own) for old, own in pairs])
+
+    def as_numbers(self, labels: np.ndarray) -> np.ndarray:
+        return (labels - self.mean) / self.scale
+
+    def calibrate(self, guesses: Tensor, labels: np.ndarray) -> tuple[float, np.ndarray]:
+        return 1.0, torch.from_numpy(self.as_numbers(labels)).nanmean(0).nan_to_num().numpy()
 
     def predictions(self, outputs: Tensor) -> list[np.ndarray]:
-        return list((outputs.cpu().numpy() * self.scale + self.mean).T)
+        return list((outputs.cpu().double().numpy() * self.scale + self.mean).T)
 
     def trivial(self, labels: np.ndarray, n_rows: int) -> list[np.ndarray]:
         return [np.full(n_rows, mean) for mean in np.nanmean(labels, 0)]

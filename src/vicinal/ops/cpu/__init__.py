@@ -4,6 +4,7 @@ from vicinal.ops.cpu.dense import gram, matmul
 from vicinal.ops.cpu.extremes import route_to_winners, spmm_top
 from vicinal.ops.cpu.heads import sddmm, spmm_heads
 from vicinal.ops.cpu.memory import empty
+from vicinal.ops.cpu.norm import batch_norm, batch_norm_gradients
 from vicinal.ops.cpu.ordering import locality_order
 from vicinal.ops.cpu.pointwise import activate, keep_where, positive_bits, thin
 from vicinal.ops.cpu.products import spmm
@@ -11,6 +12,8 @@ from vicinal.ops.cpu.shares import softmax, softmax_gradient
 
 __all__ = [
     "activate",
+    "batch_norm",
+    "batch_norm_gradients",
     "empty",
     "gram",
     "keep_where",

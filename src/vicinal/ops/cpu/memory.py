@@ -1,6 +1,7 @@
 """Memory for results."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,15 +12,16 @@ _ALIGNMENT = 64
 
 
 def empty(*shape: int, dtype: type = np.float32) -> np.ndarray:
-    """An array of four-byte elements that starts on a cache line if it is large.
+    """An array that starts on a cache line if it is large.
 
     First touching a large ``torch.empty`` costs several times what filling it does; NumPy's huge pages avoid that.
     """
     size = math.prod(shape)
     if size < _SMALL:
         return np.empty(shape, dtype)
-    padded: np.ndarray = np.empty(size + _ALIGNMENT // 4, dtype)
-    skip = -padded.ctypes.data % _ALIGNMENT // 4
+    itemsize = np.dtype(dtype).itemsize
+    padded: np.ndarray = np.empty(size + _ALIGNMENT // itemsize, dtype)
+    skip = -padded.ctypes.data % _ALIGNMENT // itemsize
     return padded[skip : skip + size].reshape(shape)
 
 
@@ -33,9 +35,9 @@ def array(tensor: Tensor) -> np.ndarray:
     return copy
 
 
-NOTHING = np.empty(0, np.float32)
+_NOTHING = {dtype: np.empty(0, dtype) for dtype in (np.float32, np.float64)}
 
 
-def flat(tensor: Tensor | None) -> np.ndarray:
+def flat(tensor: Tensor | None, dtype: Any = np.float32) -> np.ndarray:
     """For an optional argument of a kernel, which is left empty so that one compiled version serves."""
-    return NOTHING if tensor is None else array(tensor).reshape(-1)
+    return _NOTHING[dtype] if tensor is None else array(tensor).reshape(-1)

@@ -17,10 +17,12 @@ _BLOCK = 1 << 16  # elements of x that a fairly dense matrix works through at a 
 
 
 def spmm(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor, add: Tensor | None, scale: float) -> Tensor:
-    starts, out = indptr.numpy(), empty(indptr.shape[0] - 1, x.shape[1])
+    """The only kernel that takes float64 too, for the filters."""
+    real = np.float64 if x.dtype == torch.float64 else np.float32
+    starts, out = indptr.numpy(), empty(indptr.shape[0] - 1, x.shape[1], dtype=real)
     (n_rows, width), block = out.shape, max(_BLOCK // max(out.shape[1], 1), 1)
-    args = indices.numpy(), flat(values), array(x), np.float32(scale)
-    start = flat(add), width if add is not None and add.dim() == 2 else 0
+    args = indices.numpy(), flat(values, real), array(x), real(scale)
+    start = flat(add, real), width if add is not None and add.dim() == 2 else 0
     bounds, n_blocks = threads.split_by_entries(starts, width), -(-x.shape[0] // block)
     # Blocks add to the output, which overlapping tiles would do twice.
     if n_blocks > 2 and width % 32 == 0 and starts[-1] > 16 * n_rows * n_blocks:
@@ -46,7 +48,7 @@ def _sum_tile(lanes: int) -> Callable[..., None]:
     def tile(column: int, args: Any) -> None:
         row, first, stop, is_far, indices, values, x, scale, add, add_stride, out = args
         width = x.shape[1]
-        total = simd.load(add, row * add_stride + column, lanes) if len(add) else simd.splat(np.float32(0), lanes)
+        total = simd.load(add, row * add_stride + column, lanes) if len(add) else simd.splat(x.dtype.type(0), lanes)
         for entry in range(first, stop):
             if is_far:
                 simd.prefetch(x, ahead(indices, entry) * width + column, lanes)

@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, register_model
 from vicinal.jit import inlined
 
 _I32 = ir.IntType(32)
-_CACHE_LINE = 16  # four-byte elements
+_CACHE_LINE = 512  # bits
 
 
 class Vector(types.Type):
@@ -68,7 +68,9 @@ def prefetch(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = _address(context, builder, signature, args)
-        for step in sorted({*range(0, lanes.literal_value, _CACHE_LINE), lanes.literal_value - 1}):
+        for step in sorted(
+            {*range(0, lanes.literal_value, _CACHE_LINE // array.dtype.bitwidth), lanes.literal_value - 1}
+        ):
             line = builder.bitcast(builder.gep(start, [_I32(step)]), cgutils.voidptr_t)
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, _I32(0), _I32(3), _I32(1)])
 
@@ -143,7 +145,7 @@ def exp_of_negative(_: Any, a: Any) -> Any:
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    name = f"llvm.fmuladd.v{a.lanes}f32"
+    name = f"llvm.fmuladd.v{a.lanes}f{a.dtype.bitwidth}"
     return _lanewise(lambda builder, *abc: _call(builder, name, abc[0].type, list(abc)), a, a, b, c)
 
 

@@ -1,0 +1,40 @@
+"""Batch normalisation, fused with ReLU."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from vicinal.ops import dispatch
+
+_MOMENTUM, _EPSILON = 0.1, 1e-5  # PyTorch's
+
+
+def batch_norm(
+    x: Tensor, mean: Tensor, variance: Tensor, gain: Tensor, bias: Tensor, *, training: bool, relu: bool = False
+) -> Tensor:
+    """As ``torch.nn.functional.batch_norm``, which in training also updates the running ``mean`` and ``variance``."""
+    fits = x.dim() == 2 and all(
+        each.shape == x.shape[1:] and each.dtype == x.dtype for each in (mean, variance, gain, bias)
+    )
+    if training and fits and len(x) > 1 and dispatch.is_tuned(x) and not torch.compiler.is_compiling():
+        return _BatchNorm.apply(x, mean, variance, gain, bias, relu)
+    out = F.batch_norm(x, mean, variance, gain, bias, training, _MOMENTUM, _EPSILON)
+    return out.relu() if relu else out
+
+
+class _BatchNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mean: Tensor, variance: Tensor, gain: Tensor, bias: Tensor, relu: bool) -> Tensor:
+        out, statistics = dispatch.tuned().batch_norm(x, mean, variance, gain, bias, relu, _MOMENTUM, _EPSILON)
+        ctx.relu = relu
+        ctx.save_for_backward(x, statistics)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        grad_x, grad_gain, grad_bias = dispatch.tuned().batch_norm_gradients(grad, *ctx.saved_tensors, ctx.relu)
+        return grad_x, None, None, grad_gain, grad_bias, None
