@@ -47,7 +47,8 @@ def row(model, name, part):
     seconds = time.perf_counter() - started
     if baselines and name == "ESOL":
         others.append(f"boosted trees on Morgan counts {trees_on_morgan_counts(graphs, target):.3g}")
-    return f"| `{model}` | {name} | {unit * scores[part][metric]['value']:.3g}{spread} | {', '.join(others)} | {seconds:.0f} s |"
+    value = unit * scores[part][metric]["value"]
+    return f"| `{model}` | {name} | {value:.3g}{spread} | {', '.join(others)} | {seconds:.0f} s |"
 
 
 def main():

@@ -74,7 +74,11 @@ class Pattern(Immutable):
     @memoised
     def transposed(self) -> tuple[Pattern, Tensor]:
         """The transpose, and for each of its entries the number of the same entry here."""
-        return _with_origins(self._numbered().tocsc(), self.n_rows)
+        from vicinal.graph.transposing import transpose  # loads Numba
+
+        starts, (rows, origins) = np.zeros(self.n_columns + 2, np.int64), np.empty((2, self.n_entries), np.int32)
+        transpose(self.indptr.numpy(), self.indices.numpy(), starts, rows, origins)
+        return Pattern.of(starts[:-1], rows, self.n_rows), torch.from_numpy(origins)
 
     @memoised
     def transposed_on(self, device: torch.device) -> tuple[Pattern, Tensor]:
@@ -128,7 +132,9 @@ def _with_origins(numbered: sp.sparray, n_columns: int) -> tuple[Pattern, Tensor
 
 def offsets(counts: np.ndarray) -> np.ndarray:
     """Where each run of ``counts`` items starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

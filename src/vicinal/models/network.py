@@ -15,9 +15,11 @@ from vicinal.nn.base import glorot
 NORMS: dict[str | None, Callable[[int], Module] | None] = {None: None, "layer": LayerNorm, "batch": nn.BatchNorm}
 
 
-def activated(x: Tensor, norm: Module | None, activation: str | None, dropout: float = 0.0) -> Tensor:
+def activated(
+    x: Tensor, norm: Module | None, activation: str | None, dropout: float = 0.0, counts: Tensor | None = None
+) -> Tensor:
     if isinstance(norm, nn.BatchNorm) and activation == "relu":
-        return ops.dropout(norm(x, relu=True), dropout)
+        return ops.dropout(norm(x, relu=True, counts=counts), dropout)
     return ops.activate(x if norm is None else norm(x), activation, dropout=dropout)
 
 

@@ -23,6 +23,7 @@ class Packed:
     edges: Tensor | None  # features, in the graph's edge order
     context: Tensor  # features of each graph as a whole; there may be no columns
     fields: Fields | None = None
+    colours: np.ndarray | None = None  # (rounds + 1, nodes)
 
     def take(self, graphs: np.ndarray) -> Packed:
         graph, nodes, edges = self.graph.take(graphs)
@@ -32,6 +33,7 @@ class Packed:
             None if self.edges is None else _rows(self.edges, edges),
             _rows(self.context, torch.from_numpy(graphs)),
             None if self.fields is None else self.fields[graphs],
+            None if self.colours is None else self.colours.take(nodes.numpy(), 1),
         )
 
 

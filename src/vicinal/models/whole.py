@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import cycle
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module, ModuleList, Parameter
 
 from vicinal import nn, ops
 from vicinal.errors import InputError, check_choice
+from vicinal.graph import Graph
+from vicinal.graph.quotient import Quotients, counts_of
 from vicinal.models.network import NORMS, NodeNetwork, activated
 from vicinal.models.packed import Packed
 
 READOUTS = ("sum", "mean", "max", "attention", "sum+mean", "sum+max", "sum+mean+max")
+_FEW_COLOURS = 0.05  # for each node of a whole collection, in some round; a batch has several times as many
 
 
 class GraphEncoder(Module):
@@ -59,13 +64,15 @@ class ReadOut(GraphEncoder):
         )
 
     def forward(self, batch: Packed) -> Tensor:
-        pooled = []
-        for state, readouts in zip(self.node_states(batch), self.readouts, strict=True):
-            for kind, readout in zip(self.kinds, readouts.children(), strict=True):
-                pooled.append(
-                    readout(state, batch.graph) * self.scale if kind == "sum" else readout(state, batch.graph)
-                )
-        return torch.cat(pooled, 1)
+        states = zip(self.node_states(batch), self.readouts, strict=True)
+        return self._joined(
+            [readout(state, batch.graph) for state, readouts in states for readout in readouts.children()]
+        )
+
+    def _joined(self, pooled: list[Tensor]) -> Tensor:
+        return torch.cat(
+            [each * self.scale if kind == "sum" else each for each, kind in zip(pooled, cycle(self.kinds))], 1
+        )
 
 
 class Stack(ReadOut):
@@ -95,12 +102,39 @@ class Stack(ReadOut):
         self.norms = ModuleList(map(make_norm, widths[1:]) if make_norm else [])
         self.uses_weights = any(layer.uses_weights for layer in convolutions)
 
-    def node_states(self, batch: Packed) -> list[Tensor]:
-        states, extra = [ops.activate(self.embed(batch.x))], () if batch.edges is None else (batch.edges,)
-        for depth, layer in enumerate(self.layers):
-            h = activated(layer(states[-1], batch.graph, *extra), self.norms[depth] if self.norms else None, "relu")
-            states.append(h + states[-1] if self.skip and h.shape == states[-1].shape else h)
+    def prepared(self, graphs: Packed) -> Packed:
+        """With the nodes' colours, where enough nodes share one that computing by colour is quicker."""
+        graphs = super().prepared(graphs)
+        x, only_sums = graphs.x, bool(self.layers) and all(isinstance(layer, nn.GINConv) for layer in self.layers)
+        if not (only_sums and isinstance(x, Tensor) and x.is_cpu) or graphs.graph.weighted or "attention" in self.kinds:
+            return graphs
+        from vicinal.graph.colouring import row_names, wl_colours  # loads Numba
+
+        along = None if graphs.edges is None else row_names(graphs.edges.numpy())
+        names = wl_colours(graphs.graph, len(self.layers), row_names(x.numpy()), along)
+        colours = np.array([np.unique(each, return_inverse=True)[1] for each in names], np.int32)
+        is_worth_it = (colours[1:].max(1, initial=0) < _FEW_COLOURS * graphs.graph.n_nodes).any()
+        return replace(graphs, colours=colours) if is_worth_it else graphs
+
+    def _states(self, x: ops.Features, steps: list[tuple[Graph, Tensor | None]]) -> list[Tensor]:
+        states = [ops.activate(self.embed(x))]
+        for depth, (layer, (graph, edges)) in enumerate(zip(self.layers, steps, strict=True)):
+            h = layer(states[-1], graph, *([] if edges is None else [edges]))
+            h = activated(h, self.norms[depth] if self.norms else None, "relu", counts=counts_of(graph))
+            is_residual = self.skip and h.shape[1] == states[-1].shape[1]
+            states.append(h + ops.target_rows(graph, states[-1]) if is_residual else h)
         return states
+
+    def node_states(self, batch: Packed) -> list[Tensor]:
+        return self._states(batch.x, [(batch.graph, batch.edges)] * len(self.layers))
+
+    def forward(self, batch: Packed) -> Tensor:
+        if batch.colours is None:
+            return super().forward(batch)
+        shared, edges = Quotients.of(batch.graph, batch.colours), batch.edges
+        steps = [(each, None if edges is None else edges[each.edge_numbers]) for each in shared.layers]
+        states = zip(self._states(batch.x[shared.examples], list(steps)), shared.readouts, strict=True)
+        return self._joined([ops.spmm(members, state, kind) for state, members in states for kind in self.kinds])
 
 
 class Pooled(ReadOut):

@@ -6,6 +6,7 @@ from torch.nn import Parameter
 
 from vicinal import ops
 from vicinal.graph import Graph
+from vicinal.graph.quotient import counts_of
 from vicinal.nn.base import Convolution, each_signal, glorot, zeros
 from vicinal.nn.linear import MLP
 from vicinal.ops.edges import check_edges
@@ -39,7 +40,7 @@ class GINConv(Convolution):
 
     def forward(self, x: ops.Features, graph: Graph) -> Tensor:
         mapped = ops.linear(x, self.mlp.first.weight)  # the first layer commutes with the sum
-        return self.mlp.finish(ops.spmm(graph, mapped, add=self._own(mapped, graph)))
+        return self.mlp.finish(ops.spmm(graph, mapped, add=self._own(mapped, graph)), counts_of(graph))
 
 
 class GINEConv(GINConv):
@@ -65,7 +66,9 @@ class GINEConv(GINConv):
     def forward(self, x: ops.Features, graph: Graph, edges: Tensor | None = None) -> Tensor:
         edges, graph = check_edges(edges, graph, self.edge_features), self.without_weights(graph)
         x = ops.dense(x, self.edge_bias)
-        if not self.edge_features:
-            return self.mlp(ops.spmm(graph, ops.activate(x, bias=self.edge_bias), add=self._own(x, graph)))
-        shifted = ops.activate(x, None, bias=self.edge_bias)
-        return self.mlp(ops.sum_rectified(graph, shifted, edges, self.edge_weight) + self._own(x, graph))
+        if self.edge_features:
+            shifted = ops.activate(x, None, bias=self.edge_bias)
+            summed = ops.sum_rectified(graph, shifted, edges, self.edge_weight) + self._own(x, graph)
+        else:
+            summed = ops.spmm(graph, ops.activate(x, bias=self.edge_bias), add=self._own(x, graph))
+        return self.mlp.finish(ops.linear(summed, self.mlp.first.weight), counts_of(graph))

@@ -35,8 +35,8 @@ class MLP(Module):
     def forward(self, x: ops.Features) -> Tensor:
         return self.finish(ops.linear(x, self.first.weight))
 
-    def finish(self, mapped: Tensor) -> Tensor:
+    def finish(self, mapped: Tensor, counts: Tensor | None = None) -> Tensor:
         """Everything after the first layer's matrix product."""
         if self.norm is not None:
-            return self.second(self.norm(mapped, relu=True))
+            return self.second(self.norm(mapped, relu=True, counts=counts))
         return self.second(ops.activate(mapped, bias=self.first.bias))

@@ -15,8 +15,10 @@ class BatchNorm(BatchNorm1d):
     def __init__(self, n_features: int) -> None:
         super().__init__(n_features)
 
-    def forward(self, x: Tensor, relu: bool = False) -> Tensor:
+    def forward(self, x: Tensor, relu: bool = False, counts: Tensor | None = None) -> Tensor:
+        """``counts`` says how many equal rows each one stands for."""
         rows = x.flatten(0, -2)
         assert self.running_mean is not None and self.running_var is not None
         statistics = self.running_mean, self.running_var, self.weight, self.bias
-        return ops.batch_norm(rows, *statistics, training=self.training and len(rows) > 1, relu=relu).view(x.shape)
+        training = self.training and (len(rows) > 1 or (counts is not None and bool(counts.sum() > 1)))
+        return ops.batch_norm(rows, *statistics, training=training, relu=relu, counts=counts).view(x.shape)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.graph import Graph, SparseMatrix
+from vicinal.graph.quotient import Quotient
 from vicinal.ops import dispatch
 from vicinal.ops.gradients import gradient_of_addend
 from vicinal.ops.heads import spmm_heads
@@ -31,7 +32,7 @@ def linear(x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
         return apply_matrix(x, weight, add=add)
     if _suits_tuned_product(x, weight) and can_fuse(add, x, (x.shape[0], weight.shape[1])):
         return _TallProduct.apply(x, weight, add)
-    if x.is_cuda and x.dim() == 2 and add is not None and can_fuse(add, x, (x.shape[0], weight.shape[1])):
+    if x.dim() == 2 and add is not None and can_fuse(add, x, (x.shape[0], weight.shape[1])):
         return torch.addmm(add, x, weight)
     product = x @ weight
     return product if add is None else product + add.to(product.dtype)
@@ -67,6 +68,8 @@ def target_rows(graph: Graph, x: Features) -> Features:
     """The features of a graph's targets, which are the first rows of its sources'."""
     check_graph(graph)
     check_rows(x, graph.n_nodes, "x")
+    if isinstance(graph, Quotient):
+        return apply_matrix(graph.own, x if isinstance(x, Tensor) else x.to_dense())
     if graph.n_targets == graph.n_nodes:
         return x
     x = as_features(x)

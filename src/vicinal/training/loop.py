@@ -21,6 +21,7 @@ from vicinal.training.progress import progress_bar
 class Validation(NamedTuple):
     merit: float  # the chosen metric, signed so that more is better
     loss: float
+    noise: float = 0.0  # about the merit's standard error
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,11 @@ def train(
     optimiser = Adam(list(parameters), recipe.decays(list(names)), recipe.learning_rate)
     stopping: _StopOnTrend | _KeepBest | None = None
     if validate is not None and recipe.patience is not None:
-        stopping = _StopOnTrend(recipe.patience) if recipe.stop_on_trend else _KeepBest(network, recipe.patience)
+        stopping = (
+            _StopOnTrend(recipe.patience)
+            if recipe.stop_on_trend
+            else _KeepBest(network, recipe.patience, recipe.anneal)
+        )
     run_epoch: Callable[[], Tensor] = partial(_epoch, optimiser, losses)
     run_epoch = Replayed(run_epoch) if static and not recipe.anneal else run_epoch
     history: list[Epoch] = []
@@ -90,10 +95,15 @@ def _epoch(optimiser: Adam, losses: Callable[[], Iterable[Tensor]]) -> Tensor:
 
 @dataclass
 class _KeepBest:
-    """Keep the best epoch; stop when neither the metric nor the loss has improved for ``patience`` epochs."""
+    """Keep the best epoch; stop when neither the metric nor the loss has improved for ``patience`` epochs.
+
+    As the learning rate falls a later epoch is likely the better one, so with ``prefers_later`` it need only be within
+    the noise of the best.
+    """
 
     network: Module
     patience: int
+    prefers_later: bool
 
     def __post_init__(self) -> None:
         self.epoch = self.improved_at = self.best_at = 0
@@ -103,8 +113,10 @@ class _KeepBest:
     def is_done(self, validation: Validation) -> bool:
         self.epoch += 1
         standing = (validation.merit, -validation.loss)
-        if standing > self.best or not self.state:
-            self.best, self.best_at, self.improved_at = standing, self.epoch, self.epoch
+        if is_best := standing > self.best or not self.state:
+            self.best, self.improved_at = standing, self.epoch
+        if is_best or (self.prefers_later and validation.merit + validation.noise >= self.best[0]):
+            self.best_at = self.epoch
             self.state = {name: value.clone() for name, value in self.network.state_dict().items()}
         if validation.loss < self.least_loss * 0.999:
             self.least_loss, self.improved_at = validation.loss, self.epoch

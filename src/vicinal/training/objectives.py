@@ -67,7 +67,13 @@ class Objective(ABC):
 
     def judge(self, metric: str, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Validation]:
         loss = self.loss(labels, device)
-        return lambda outputs: Validation(self.merit(metric, labels, self.predictions(outputs)), loss(outputs).item())
+
+        def validation(outputs: Tensor) -> Validation:
+            merit = self.merit(metric, labels, self.predictions(outputs))
+            spread = -merit if merit < 0 else max(merit * (1 - merit), 0.1) ** 0.5  # of an error, or of a share
+            return Validation(merit, loss(outputs).item(), spread / len(labels) ** 0.5)
+
+        return validation
 
     def scaled_to(self, labels: np.ndarray) -> Objective:
         """For training on these labels alone."""

@@ -18,6 +18,7 @@ from vicinal.ops.cpu.memory import empty
 from vicinal.ops.replay import taped
 
 _BLOCK = 2048  # rows
+_LEAST_WORK = 1 << 23  # multiply-adds in a block
 _MOST_PARTIAL_SUMS = 32
 
 
@@ -67,7 +68,7 @@ def matmul(x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
         if extra is not None:
             out[start:stop] += extra[start:stop]
 
-    _run(block, _blocks(len(left), max(_BLOCK, 16 * threads.GRAIN // max(right.size, 1))), out)
+    _run(block, _blocks(len(left), max(_BLOCK, _LEAST_WORK // max(right.size, 1))), out)
     return torch.from_numpy(out)
 
 

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from vicinal.ops.cpu import team
 from vicinal.ops.replay import taped
 
-GRAIN = 1 << 19  # multiply-adds that repay waking a thread, about 50 microseconds
+GRAIN = 1 << 17  # multiply-adds that repay waking a thread
 
 _Task = ctypes.CFUNCTYPE(None, ctypes.py_object)
 _call_task = _Task(lambda task: task())
@@ -24,6 +25,7 @@ _call_task = _Task(lambda task: task())
 _omp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 if _omp_parallel is not None:
     _omp_parallel.argtypes, _omp_parallel.restype = [_Task, ctypes.py_object, ctypes.c_uint, ctypes.c_uint], None
+_omp_address = ctypes.cast(_omp_parallel or 0, ctypes.c_void_p).value or 0
 _pool = ThreadPoolExecutor(thread_name_prefix="vicinal")
 
 
@@ -43,6 +45,8 @@ def run(kernel: Callable[..., None], bounds: Sequence[int], *args: Any) -> None:
     if len(bounds) == 2:
         return kernel(*bounds, *args)
     n_threads = min(torch.get_num_threads(), len(bounds) - 1)
+    if n_threads > 1 and _omp_parallel is not None and hasattr(kernel, "overloads"):
+        return team.run(_omp_address, n_threads, kernel, np.array(bounds, np.int64), args)
     pending, errors = list(pairwise(bounds))[::-1], []
 
     def work() -> None:
