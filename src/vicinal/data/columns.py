@@ -68,8 +68,11 @@ class ColumnEncoder:
     def is_empty(self) -> bool:
         return not (self.numeric or self.dates or self.vocabularies)
 
-    def encode(self, table: Table, rules: Rules, row_norm: str) -> list[Matrix]:
+    def encode(self, table: Table, rules: Rules, row_norm: str, n_rows: int) -> list[Matrix]:
         parts: list[Matrix] = []
+        if n_rows == 0:  # graphs without edges, say, show no columns for them
+            names = [*self.numeric, *self.dates, *(each.column for each in self.vocabularies)]
+            table = Table(table.name, pl.DataFrame(schema=dict.fromkeys(names, pl.String)))
         if self.numeric:
             values = [to_numbers(table, table.column(name, _NEEDED)).to_numpy() for name in self.numeric]
             parts += self.numbers.encode(_stacked(values, table), row_norm)

@@ -44,8 +44,9 @@ class EdgeEncoder:
         if self.columns is not None:
             if data.edge_table is None:
                 raise InputError("the model needs the columns of an edge table; read the graph with read_graph")
-            edges, n_rows = data.row_edges, data.edge_table.frame.height
-            rows = joined(self.columns.encode(data.edge_table, data.rules, "length"), n_rows)
+            edges = data.row_edges
+            n_rows = len(edges)
+            rows = joined(self.columns.encode(data.edge_table, data.rules, "length", n_rows), n_rows)
             if graph.n_edges * rows.shape[1] > _MOST_CELLS:
                 raise InputError(f"{rows.shape[1]:,} features on each edge are too many; leave some out with --ignore")
             at = np.flatnonzero(edges >= 0)

@@ -49,7 +49,7 @@ class FeatureEncoder:
         return replace(self, communities=Communities.fit(data.graph, data.ids, seed))
 
     def encode(self, data: GraphData, row_norm: str, device: torch.device) -> ops.Features:
-        parts: list[Matrix] = self.columns.encode(data.node_table, data.rules, row_norm)
+        parts: list[Matrix] = self.columns.encode(data.node_table, data.rules, row_norm, data.graph.n_nodes)
         if self.array is not None:
             if data.features is None or data.features.shape[1] != self.array_width:
                 found = "none" if data.features is None else f"{data.features.shape[1]:,}"

@@ -216,6 +216,8 @@ def read_tables(edges: Any, nodes: Any, stated: Rules, habits: Rules | None = No
     """``read_graph``, with a model's remembered rules filling in for those not stated."""
     rules = stated.over(habits) if habits else stated
     node_table = None if nodes is None else open_table(nodes, "node", rules, node_header)
+    if node_table is not None and not node_table.frame.height:
+        raise InputError(f"{node_table.name} has no rows")
     edge_table = open_table(edges, "edge", rules, lambda row, below: edge_header(row, below, node_table))
     check_named_columns(stated, [node_table, edge_table])
     return GraphData._from_tables(edge_table, node_table, stated, habits)

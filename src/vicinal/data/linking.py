@@ -71,7 +71,7 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         keys = distinct_keys(nodes, ids)
         nodes, rules = nodes.without(ids.name), replace(rules, id=ids.name)
     numbers = positions(named, keys)
-    if keys[-1].casefold() in _TOTALS and not (numbers == len(keys) - 1).any():
+    if len(keys) and keys[-1].casefold() in _TOTALS and not (numbers == len(keys) - 1).any():
         raise nodes.error(len(keys) - 1, f"{keys[-1]!r} is in no edge and looks like a row of totals; remove it")
     if (at := first(numbers.is_null())) is not None and rules.unknown_nodes != "drop":
         if rules.unknown_nodes != "add":
@@ -171,8 +171,6 @@ def id_keys(table: Table, column: pl.Series) -> pl.Series:
 
 def distinct_keys(nodes: Table, ids: pl.Series) -> pl.Series:
     keys = id_keys(nodes, ids)
-    if not len(keys):
-        raise InputError(f"{nodes.name} has no rows")
     if (at := first(~keys.is_first_distinct())) is not None:
         advice = "" if folded(ids.name) == "id" else ". If another column holds the ids, name it with --id"
         earlier = nodes.row((keys == keys[at]).arg_true()[0])

@@ -3,15 +3,18 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
 from vicinal.errors import InputError, require_extra
 from vicinal.graph.arrays import as_array
 from vicinal.graph.batch import GraphBatch
-from vicinal.graph.colouring import row_ranks
+from vicinal.graph.colouring import mixed, row_names, row_ranks
 from vicinal.graph.graph import Graph
 from vicinal.graph.matrix import SparseMatrix
+
+_LEAST_FOR_TWINS = 100
 
 
 class CanonicalForm(NamedTuple):
@@ -69,6 +72,20 @@ def as_igraph(n_nodes: int, pairs: Any) -> Any:
 
 def canonical_order(source: np.ndarray, target: np.ndarray, colours: np.ndarray, edge_colours: np.ndarray) -> list[int]:
     """The nodes of one graph. Only the order of the colours counts, so the graphs beside it change nothing."""
+    if len(colours) < _LEAST_FOR_TWINS:
+        return _by_bliss(source, target, colours, edge_colours)
+    # BLISS takes cubic time over a hub's leaves. Nodes with the same edges are interchangeable, so one stands for all.
+    shape, marks = (len(colours), len(colours)), edge_colours + 1.0
+    heard, told = (row_names(sp.csr_array((marks, ends), shape)) for ends in ((target, source), (source, target)))
+    names = mixed(mixed(mixed(colours) + heard) + told)
+    _, examples, kind, counts = np.unique(names, return_index=True, return_inverse=True, return_counts=True)
+    kept = (examples[kind[source]] == source) & (examples[kind[target]] == target)
+    merged = np.unique(np.column_stack([colours[examples], counts]), axis=0, return_inverse=True)[1]
+    order = _by_bliss(kind[source[kept]], kind[target[kept]], merged, edge_colours[kept])
+    return np.argsort(np.argsort(order)[kind], kind="stable").tolist()
+
+
+def _by_bliss(source: np.ndarray, target: np.ndarray, colours: np.ndarray, edge_colours: np.ndarray) -> list[int]:
     n_nodes, pairs = len(colours), zip(source.tolist(), target.tolist(), strict=True)
     keys = [(0, colour) for colour in colours.tolist()]
     if len(edge_colours) and edge_colours.min() < edge_colours.max():  # each edge then passes a node of its colour

@@ -81,6 +81,7 @@ class Recipe:
     stop_on_trend: bool = False  # stop when the loss tops its recent mean, and keep the last weights, not the best
     tied_to_graph: bool = False
     batch_size: int | None = None  # None leaves it to the task
+    decay_rows: int | None = None  # past so many training graphs, the weight decay falls in proportion
     anneal: bool = False  # lower the learning rate to 0 along half a cosine
     readout: str | None = None  # for whole graphs, if the network has none of its own
     enriched: bool = False  # for whole graphs: add structural features or descriptors, and average with a kernel

@@ -87,10 +87,11 @@ GRAPH_MODELS: dict[str, Recipe] = {
         name: _whole(MODELS[name].architecture, MODELS[name].options, readout="sum+mean")
         for name in ("edge-embedding", "gcnii", "graph-network", "lgcn")
     },
-    "auto": _stack("gine", skip=True, enriched=True),
+    "auto": _stack("gine", skip=True, enriched=True, epochs=40),
     "dcnn": _whole("diffusion", layers=5),
-    "fingerprint": _whole("neural-fingerprint", dropout=0.0, epochs=100, patience=100),
+    "fingerprint": _whole("neural-fingerprint", dropout=0.0),
     "gin": _stack("gin", {"batch_norm": True}, readout="sum"),
     "gine": _stack("gine", {"batch_norm": True}, readout="sum"),
-    "patchy-san": _whole("patchy-san", dropout=0.5, learning_rate=0.002, weight_decay=1e-4),
+    "mlp": _stack(None, epochs=30),
+    "patchy-san": _whole("patchy-san", dropout=0.5, learning_rate=0.002, weight_decay=0.05, decay_rows=1000, epochs=30),
 }

@@ -66,7 +66,7 @@ class SetEncoder:
             x = torch.ones(x.shape[0], 1, device=device)
         if isinstance(x, SparseMatrix) and x.shape[1] <= _WIDEST_DENSE:
             x = ops.dense(x, torch.empty(0, device=device))
-        parts = self.columns.encode(contents.table, contents.rules, "length")
+        parts = self.columns.encode(contents.table, contents.rules, "length", len(graphs))
         if self.descriptors is not None:
             parts += self.descriptors.encode(graphs.descriptors, "length")
         context = joined(parts, len(graphs))

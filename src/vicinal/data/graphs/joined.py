@@ -11,6 +11,7 @@ from vicinal.data.graphs.graph_set import Contents, GraphSet, packed
 from vicinal.data.linking import distinct_keys, end_columns, id_column, id_keys, link, positions
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table, first
+from vicinal.errors import InputError
 
 GRAPH_ID = ("graph_id", "graphid", "graph")
 _WITHIN = " of graph "
@@ -18,6 +19,8 @@ _WITHIN = " of graph "
 
 def join(graphs: Table, nodes: Table | None, edges: Table, stated: Rules, habits: Rules | None = None) -> GraphSet:
     reread, notes = partial(join, graphs, nodes, edges, stated), graphs.notes
+    if not graphs.frame.height:
+        raise InputError(f"{graphs.name} has no rows")
     ids = id_column(graphs, graphs.find(*GRAPH_ID))
     keys = distinct_keys(graphs, ids)
 
