@@ -1,8 +1,12 @@
 """What needs a CUDA device."""
 
 import copy
+import json
+import subprocess
+import sys
 
 import numpy as np
+import polars as pl
 import pytest
 import torch
 from examples import close, random_graph, star
@@ -11,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 import vicinal
 from vicinal import Graph, GraphData, NodeClassifier, SparseMatrix, nn, ops, spectral
-from vicinal.models import MODELS
+from vicinal.models import GRAPH_MODELS, MODELS
 from vicinal.ops import replay
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -83,6 +87,53 @@ def test_a_cuda_graph_trains_the_same_model(name, monkeypatch, rng):
     captures, capture = [], replay.capture
     monkeypatch.setattr(replay, "capture", lambda *args: captures.append(args) or capture(*args))
     replayed = history()
-    assert len(captures) == 2 or name == "sage-lstm"  # it orders the neighbours on the CPU
+    assert len(captures) == 2 or name in ("sage-lstm", "fastgcn")  # they draw on the CPU
     monkeypatch.setattr(replay.Replayed, "__call__", lambda self: self.step())
     np.testing.assert_allclose(replayed, history(), rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["auto", "gcn", "gat", "gine", "appnp"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_sampled_training_and_prediction_in_chunks(name, precision, network):
+    data = vicinal.read_graph(
+        network[1].with_row_index("lag").with_columns(pl.col("lag") % 7), network[0], edge_source="source"
+    )
+    model = NodeClassifier(model=name, batch_size=64, epochs=20, precision=precision, **QUIET).fit(data, "status")
+    assert model.scores_["test"]["auc"]["value"] > 0.7
+    expected = model.predict(data).drop("prediction")
+    assert_frame_equal(model.set_params(memory="1MB").predict(data).drop("prediction"), expected, abs_tol=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_resumed_run_ends_with_the_same_model(precision, network, tmp_path, monkeypatch):
+    data, keywords = vicinal.read_graph(network[1], network[0]), {"epochs": 12, "precision": precision, **QUIET}
+    expected, save, saves = NodeClassifier(**keywords).fit(data, "status"), vicinal.storage.save, []
+    with monkeypatch.context() as patch:
+        patch.setattr(vicinal.storage, "save", lambda *args: saves.append(save(*args)) or 1 / (6 - len(saves)))
+        with pytest.raises(ZeroDivisionError):
+            NodeClassifier(checkpoint=tmp_path / "c", checkpoint_every=0, **keywords).fit(data, "status")
+    resumed = NodeClassifier(checkpoint=tmp_path / "c", resume=True, **keywords).fit(data, "status")
+    assert_frame_equal(resumed.predict(data), expected.predict(data), check_exact=True)
+
+
+@pytest.mark.parametrize("name", GRAPH_MODELS)
+def test_whole_graphs(name, rng, tmp_path):
+    if name == "patchy-san":
+        pytest.importorskip("igraph")
+    parts, x = [random_graph(8, weighted=False, seed=seed) for seed in range(64)], rng.random((512, 3))
+    x[:256] += 1
+    graphs, labels = vicinal.GraphSet(parts, x), np.arange(64) < 32
+    model = vicinal.GraphClassifier(model=name, epochs=8, verbose=False).fit(graphs, labels)
+    assert model.scores_["test"]["auc"]["value"] > 0.9
+    model.save(tmp_path / "model")
+    on_cpu = vicinal.load(tmp_path / "model", device="cpu").predict(graphs)
+    assert_frame_equal(on_cpu.drop("prediction"), model.predict(graphs).drop("prediction"), abs_tol=1e-3)
+
+
+def test_a_rank_on_nccl(network, write):
+    tables = ["--nodes", write("n.csv", network[0]), "--edges", write("e.csv", network[1])]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr=127.0.0.1", "--master-port=29611"]
+    command = [*torchrun, "-m", "vicinal", "fit", "nodes", *tables, "--target", "status", "--epochs", "9", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "shared among 1 rank" in done.stderr, done.stderr
+    assert json.loads(done.stdout.splitlines()[-1])["test"]["auc"]["value"] > 0.8

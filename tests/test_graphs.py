@@ -56,7 +56,9 @@ def data():
 
 @pytest.mark.parametrize("name", GRAPH_MODELS)
 def test_every_model_learns_saves_and_ignores_numbering_and_batch(name, data, tmp_path):
-    model = GraphClassifier(model=name, **{**QUICK, "epochs": 15, "hidden": 16, "patience": None, "learning_rate": 0.01}).fit(data)
+    model = GraphClassifier(
+        model=name, **{**QUICK, "epochs": 15, "hidden": 16, "patience": None, "learning_rate": 0.01}
+    ).fit(data)
     assert model.scores_["test"]["auc"]["value"] > 0.9
     model.save(tmp_path / "model")
     loaded, expected = vicinal.load(tmp_path / "model"), model.predict(data)

@@ -73,7 +73,7 @@ def test_every_model_learns_saves_loads_and_ignores_row_order(name, network, dat
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("extras", [{}, {"skip": True, "norm": "batch", "layers": 2}])
 def test_replaying_a_step_trains_the_same_model(name, extras, monkeypatch, rng):
-    if extras and (MODELS[name].architecture in NETWORKS or name == "spectral"):
+    if extras and (MODELS[name].architecture in NETWORKS or name in ("spectral", "fastgcn")):
         extras = {}
     n = 5000 if extras else 600  # the larger takes the tall dense product, and the smaller runs on blocks
     graph = Graph.from_edges(*rng.integers(n, size=(2, 2 * n)), n)
@@ -96,7 +96,7 @@ def test_renumbering_for_the_cache_changes_no_result(data, monkeypatch):
         return NodeClassifier(dropout=0, **QUICK).fit(data, "status")
 
     plain = fitted()
-    monkeypatch.setattr("vicinal.tasks.node_training._CACHE_BYTES", 0)
+    monkeypatch.setattr("vicinal.tasks.node_view._CACHE_BYTES", 0)
     renumbered = fitted()
     assert value(renumbered.scores_["test"], "log_loss") == pytest.approx(
         value(plain.scores_["test"], "log_loss"), 1e-2

@@ -103,7 +103,7 @@ def test_a_first_row_is_an_edge_if_its_ids_occur_again(write, text, n_nodes, not
 @pytest.mark.parametrize(
     ("edges", "nodes", "message"),
     [
-        ("source,target\na,b\nb,c,d\nc,d,e\n", None, "edges.csv, row 3: 3 cells where row 1 has 2"),
+        ("source,target\na,b\nb,c,d\nc,d,e\n", None, "edges.csv, row 3: 3 cells where the first has 2"),
         ("source,target,x\na,b,1\n\nb,c\n", None, "edges.csv, row 4: 2 cells"),
         ('source,target\n"a,b\nb,c\n', None, "edges.csv, row 2: a quotation mark"),
         ("source,target\na,\n", None, "edges.csv, row 2, column 'target': the id is empty"),

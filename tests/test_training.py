@@ -10,8 +10,9 @@ from vicinal import SparseMatrix, nn
 from vicinal.models import Network, Recipe
 from vicinal.training import metrics
 from vicinal.training.adam import Adam
-from vicinal.training.loop import Validation, train
+from vicinal.training.loop import train
 from vicinal.training.scores import Outcome, measure, score
+from vicinal.training.stopping import Validation
 
 
 @pytest.mark.parametrize("convolution", [nn.GCNConv, nn.SAGEConv, None])
@@ -39,7 +40,7 @@ def test_adam_takes_pytorchs_steps():
     adam = Adam(list(ours.parameters()), [0.1, 0], 0.01)
     standard = torch.optim.Adam([{"params": theirs.weight, "weight_decay": 0.1}, {"params": theirs.bias}], lr=0.01)
     for _ in range(30):
-        adam.step(ours(x).square().mean())
+        adam.step(adam.gradients(ours(x).square().mean()))
         standard.zero_grad()
         theirs(x).square().mean().backward()
         standard.step()
@@ -56,7 +57,7 @@ def scripted_run(losses, **settings):
         return Validation(-loss, loss)
 
     recipe = Recipe(None, epochs=len(losses), weight_decay=0, **settings)
-    run = train(network, recipe, lambda: [network(torch.ones(1)).sum()], validate)
+    run = train(network, recipe, lambda *_: [lambda: network(torch.ones(1)).sum()], validate)
     return run, seen, network.bias.item()
 
 

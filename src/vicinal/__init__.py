@@ -6,11 +6,11 @@ Names load on first use, so importing the package loads no heavy library.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from vicinal.errors import InputError, MissingExtraError, ModelFileError, NotFittedError, VicinalError
+from vicinal.errors import InputError, MissingExtraError, ModelFileError, NotFittedError, TeamError, VicinalError
 
 if TYPE_CHECKING:
-    from vicinal import models, nn, ops, spectral
-    from vicinal.data import GraphData, GraphSet, read_graph, read_graphs, read_planetoid
+    from vicinal import models, nn, ops, sampling, spectral
+    from vicinal.data import GraphData, GraphSet, Store, open_store, prepare, read_graph, read_graphs, read_planetoid
     from vicinal.graph import Graph, GraphBatch, SparseMatrix
     from vicinal.graph.canonical import canonical_form, is_isomorphic
     from vicinal.graph.colouring import wl_features
@@ -33,6 +33,8 @@ __all__ = [
     "NodeRegressor",
     "NotFittedError",
     "SparseMatrix",
+    "Store",
+    "TeamError",
     "VicinalError",
     "canonical_form",
     "filter_columns",
@@ -40,22 +42,25 @@ __all__ = [
     "load",
     "models",
     "nn",
+    "open_store",
     "ops",
+    "prepare",
     "read_graph",
     "read_graphs",
     "read_planetoid",
     "receptive_fields",
+    "sampling",
     "spectral",
     "wl_features",
 ]
 
-_SUBPACKAGES = ("models", "nn", "ops", "spectral")
+_SUBPACKAGES = ("models", "nn", "ops", "sampling", "spectral")
 _HOMES = {
     "graph": ("Graph", "GraphBatch", "SparseMatrix"),
     "graph.canonical": ("canonical_form", "is_isomorphic"),
     "graph.colouring": ("wl_features",),
     "graph.fields": ("receptive_fields",),
-    "data": ("GraphData", "GraphSet", "read_graphs", "read_graph", "read_planetoid"),
+    "data": ("GraphData", "Store", "open_store", "prepare", "GraphSet", "read_graphs", "read_graph", "read_planetoid"),
     "tasks": ("GraphClassifier", "GraphRegressor", "NodeClassifier", "NodeRegressor", "filter_columns", "load"),
 }
 

@@ -25,6 +25,10 @@ class NotFittedError(VicinalError, ValueError, AttributeError):
     """An estimator was used before ``fit``."""
 
 
+class TeamError(VicinalError, RuntimeError):
+    """Another process of a distributed run has gone."""
+
+
 class MissingExtraError(VicinalError, ImportError):
     """An optional dependency is not installed."""
 

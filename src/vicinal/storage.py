@@ -41,6 +41,15 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
+def synced(path: Path) -> Iterator[BinaryIO]:
+    """A new file that is on the disk once the block ends."""
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A file that replaces ``path`` once it is complete. On any failure, what was there stays."""
     check_writable(path)
@@ -51,12 +60,10 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             with Path(path).open("wb") as stream:
                 yield stream
             return
-        with draft.open("xb") as file:
+        with synced(draft) as file:
             if final.exists():
                 shutil.copymode(final, draft)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
         draft.replace(final)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
@@ -83,18 +90,29 @@ def save(path: PathLike, content: Any) -> None:
         file.write(safetensors.numpy.save(arrays, {_KEY: json.dumps(header, sort_keys=True)}))
 
 
-def load(path: PathLike) -> Any:
+def read(path: PathLike) -> bytes:
     if not Path(path).is_file():
         raise ModelFileError(f"{path}: no such model file")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {})[_KEY])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        with safetensors.safe_open(path, "numpy"):  # which refuses a large file of another kind without reading it
+            return Path(path).read_bytes()
+    except OSError as error:
+        raise ModelFileError(f"cannot read {path}: {error}") from error
+    except safetensors.SafetensorError as error:
+        raise ModelFileError(f"{path} is not a vicinal model file, or it is cut short") from error
+
+
+def load(path: PathLike) -> Any:
+    return loads(read(path), path)
+
+
+def loads(content: bytes, path: PathLike) -> Any:
+    try:
+        arrays = {name: array.copy() for name, array in safetensors.numpy.load(content).items()}
+        header = json.loads(json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"][_KEY])
         version = header["format"]
         if version <= FORMAT_VERSION and header["sha256"] == _digest(header["content"], arrays):
             return _rebuild(header["content"], arrays)
-    except OSError as error:
-        raise ModelFileError(f"cannot read {path}: {error}") from error
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise ModelFileError(f"{path} is not a vicinal model file, or it is cut short") from error
     if version > FORMAT_VERSION:

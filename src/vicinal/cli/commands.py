@@ -1,24 +1,36 @@
 """The commands."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import vicinal
-from vicinal.cli.flags import CLASSES, COLUMNS, FILTERING, FOR_GRAPHS, FOR_NODES, READING, SMILES, TRAINING, with_flags
+from vicinal.cli.flags import (
+    CLASSES,
+    COLUMNS,
+    FILTERING,
+    FOR_GRAPHS,
+    FOR_NODES,
+    READING,
+    RUNNING,
+    SMILES,
+    TRAINING,
+    with_flags,
+)
 from vicinal.cli.printing import print_facts, print_json
 from vicinal.cli.steps import (
     check_model_output,
     check_not_an_input,
     check_table_output,
     deliver,
-    new_estimator,
-    read_for,
-    report,
+    fit_and_report,
+    predict_and_deliver,
+    read_nodes,
 )
-from vicinal.errors import InputError, check_choice
+from vicinal.errors import InputError
 
 _PLAIN: dict[str, Any] = {"rich_markup_mode": None, "no_args_is_help": True}
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **_PLAIN)
@@ -34,6 +46,8 @@ Output = Annotated[
 MaybeEdges = Annotated[Path | None, typer.Option(metavar="FILE", help="The edge table.")]
 _GRAPHS = typer.Option(metavar="SOURCE", help="A TU zip or folder, a table of SMILES, or a table of graphs.")
 MaybeGraphs = Annotated[Path | None, _GRAPHS]
+StoreFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="What prepare wrote, in place of the tables.")]
+Ids = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of the nodes wanted. Default: all.")]
 Model = Annotated[Path, typer.Argument(help="A file that fit saved.")]
 ModelOutput = Annotated[Path | None, typer.Option("-o", "--output", metavar="MODEL", help="The file to save.")]
 _TARGET = typer.Option(metavar="COL", help="The column to predict. Repeat it for several.")
@@ -58,8 +72,9 @@ def overview(
 @with_flags(reading=READING | COLUMNS, training=TRAINING | CLASSES | FOR_NODES)
 def fit_nodes(
     *,
-    edges: Edges,
+    edges: MaybeEdges = None,
     nodes: Nodes = None,
+    store: StoreFolder = None,
     target: Annotated[list[str], _TARGET],
     split: Annotated[str | None, typer.Option(metavar="COL", help="A column of train, val and test.")] = None,
     output: ModelOutput = None,
@@ -69,13 +84,15 @@ def fit_nodes(
     training: dict[str, Any],
 ) -> None:
     """Predict a column of the node table."""
-    from vicinal.data.supervision import Request
+    from vicinal.tasks.nodes import request_for
+    from vicinal.training.team import under_torchrun
 
     check_model_output(output, edges, nodes)
-    data = vicinal.read_graph(edges, nodes, **reading)
-    if classification is None:
-        classification = Request.of(data.node_table, len(data.ids), target, split).suggests_classes()
-    report(new_estimator("Node", classification, training).fit(data, target, split), output, as_json)
+    with under_torchrun(training.get("device")):
+        data = read_nodes(edges, nodes, store, reading)
+        if classification is None:
+            classification = request_for(data, target, split)[0].suggests_classes()
+        fit_and_report("Node", classification, training, (data, target, split), output, as_json)
 
 
 @fit.command("graphs")
@@ -102,47 +119,69 @@ def fit_graphs(
     data = vicinal.read_graphs(graphs, nodes, edges, **reading)
     if classification is None:
         classification = request_for(data, target, split)[0].suggests_classes()
-    report(new_estimator("Graph", classification, training).fit(data, target, split), output, as_json)
+    fit_and_report("Graph", classification, training, (data, target, split), output, as_json)
 
 
 @app.command()
-@with_flags(reading=SMILES | READING, running={"device": TRAINING["device"]})
+@with_flags(reading=SMILES | READING, running=RUNNING)
 def predict(
     model: Model,
     *,
     graphs: MaybeGraphs = None,
     edges: MaybeEdges = None,
     nodes: Nodes = None,
+    store: StoreFolder = None,
+    ids: Ids = None,
     output: Output = None,
     reading: dict[str, Any],
     running: dict[str, Any],
 ) -> None:
     """Predict with a saved model. Tables are read as they were in training, unless a flag says otherwise."""
-    check_table_output(output, graphs, edges, nodes, model)
-    estimator = vicinal.load(model, **running)
-    deliver(estimator.predict(read_for(estimator, graphs, nodes, edges, reading)), output)
+    predict_and_deliver(model, graphs, nodes, edges, store, ids, output, reading, running)
 
 
 @app.command()
-@with_flags(reading=SMILES | READING, running={"device": TRAINING["device"]})
+@with_flags(reading=SMILES | READING, running=RUNNING)
 def embed(
     model: Model,
     *,
     graphs: MaybeGraphs = None,
     edges: MaybeEdges = None,
     nodes: Nodes = None,
+    store: StoreFolder = None,
+    ids: Ids = None,
     level: Annotated[str | None, typer.Option(metavar="WHAT", help="For whole graphs: graphs or nodes.")] = None,
     output: Output = None,
     reading: dict[str, Any],
     running: dict[str, Any],
 ) -> None:
     """Write the vectors that a saved model computes for each node or graph."""
-    check_table_output(output, graphs, edges, nodes, model)
-    estimator = vicinal.load(model, **running)
-    data = read_for(estimator, graphs, nodes, edges, reading)
-    if graphs is None:
-        check_choice("--level", level or "nodes", ["nodes"])
-    deliver(estimator.embed(data, level) if graphs and level else estimator.embed(data), output)
+    predict_and_deliver(model, graphs, nodes, edges, store, ids, output, reading, running, level or "")
+
+
+@app.command()
+@with_flags(reading=READING | COLUMNS)
+def prepare(
+    *,
+    edges: Annotated[
+        list[str], typer.Option(metavar="PARTS", help="A file, folder or pattern. Repeat it for several.")
+    ],
+    nodes: Annotated[list[str] | None, typer.Option(metavar="PARTS", help="Likewise, for the node table.")] = None,
+    store: Annotated[Path, typer.Option("-o", "--output", "--store", metavar="DIR", help="The folder to write.")],
+    memory: Annotated[str, typer.Option(metavar="AMOUNT", help="Roughly the most to use.")] = "2GB",
+    reading: dict[str, Any],
+) -> None:
+    """Turn tables that need not fit in memory into a store for fit and predict."""
+    from vicinal.data.graph_data import stated_rules
+    from vicinal.data.store.preparing import write_store
+    from vicinal.memory import n_bytes
+
+    print(
+        *write_store(store, edges, nodes, stated_rules(**reading), n_bytes(memory)),
+        f"wrote {store}",
+        sep="\n",
+        file=sys.stderr,
+    )
 
 
 @app.command()
@@ -153,17 +192,20 @@ def inspect(
     graphs: MaybeGraphs = None,
     edges: MaybeEdges = None,
     nodes: Nodes = None,
+    store: StoreFolder = None,
     target: Annotated[str | None, typer.Option(metavar="COL", help="A column whose labels to describe.")] = None,
     as_json: AsJson = False,
     reading: dict[str, Any],
 ) -> None:
     """Describe a saved model, or a graph or a collection and how it is read."""
-    if (model is None) == (edges is None and graphs is None):
-        raise InputError("give either a model file, or --edges or --graphs")
-    from vicinal.tasks.facts import collection_facts, graph_facts, model_facts
+    if (model is None) == (edges is None and graphs is None and store is None):
+        raise InputError("give either a model file, or --edges, --graphs or --store")
+    from vicinal.tasks.facts import collection_facts, graph_facts, model_facts, store_facts
 
     if model:
         facts = model_facts(vicinal.load(model))
+    elif store:
+        facts = store_facts(read_nodes(edges, nodes, store, reading))
     elif graphs:
         facts = collection_facts(vicinal.read_graphs(graphs, nodes, edges, **reading))
     elif "smiles" in reading:
@@ -187,7 +229,7 @@ def filter_table(
     check_table_output(output, edges, nodes)
     if "plot" in filtering:
         check_not_an_input(filtering["plot"], edges, nodes)
-    deliver(vicinal.filter_columns(vicinal.read_graph(edges, nodes, **reading), **filtering), output)
+    deliver([vicinal.filter_columns(vicinal.read_graph(edges, nodes, **reading), **filtering)], output)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -49,11 +50,23 @@ TRAINING: Group = {
     "baselines": (bool, "", "Whether to score the trivial guess and a model without the graph. Default: yes."),
     "seed": (int, "N", "The same seed gives the same model. Default: 0."),
     "device": (str, "NAME", "cpu, cuda or auto (the default)."),
+    "precision": (str, "TYPE", "float32 (the default) or bfloat16, for training."),
+    "checkpoint": (Path, "FILE", "Where a long run saves as it goes. Default: MODEL.checkpoint."),
+    "checkpoint_every": (float, "SECONDS", "The least time between checkpoints. Default: 10."),
+    "resume": (bool, "", "Go on from the checkpoint of a run that was stopped."),
     "verbose": (bool, "", "Whether to print what was inferred, and progress. Default: yes."),
 }
 SMILES: Group = {"smiles": (str, "COL", "The column of SMILES. Default: one named like that.")}
 CLASSES: Group = {"class_weight": (str, "HOW", "'balanced' favours rare classes.")}
-FOR_NODES: Group = {"graph_features": (str, "KIND", "auto (the default), none, structure or communities.")}
+FOR_NODES: Group = {
+    "graph_features": (str, "KIND", "auto (the default), none, structure or communities."),
+    "inductive": (bool, "", "Hide the held-out nodes and their edges from training."),
+    "memory": (str, "AMOUNT", "Such as 4GB. Past it, work goes in samples or chunks."),
+    "batch_size": (int, "N", "Nodes in a training step. It asks for sampled training."),
+    "fanouts": (str, "N,N...", "Neighbours to sample at each hop, such as 15,10,5; 'all' takes all."),
+    "sampler": (str, "NAME", "neighbours, weighted, layers or subgraph."),
+}
+RUNNING: Group = {"device": TRAINING["device"], "memory": FOR_NODES["memory"]}
 FOR_GRAPHS: Group = {
     "cv": (int, "K", "Score by K-fold cross-validation, then train on every label."),
     "readout": (str, "KIND", "sum, mean, max, attention, sum+mean, sum+max or sum+mean+max."),
@@ -104,6 +117,8 @@ def with_flags(**groups: Group) -> Callable[[Callable[..., None]], Callable[...,
 def _parsed(flag: str, value: Any) -> Any:
     if flag == "patience":
         return None if value.lower() == "none" else _literal(value)
+    if flag == "fanouts":
+        return [-1 if text == "all" else _literal(text) for text in re.split(r"[\s,]+|(?<=[\dl])-", value.strip("[] "))]
     if flag == "options":
         if not all("=" in item for item in value):
             raise InputError(f"--options takes KEY=VALUE, not {value}")

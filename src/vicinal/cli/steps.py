@@ -1,10 +1,12 @@
 """Steps that several commands share."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import vicinal
+from vicinal.cli.flags import COLUMNS
 from vicinal.cli.printing import print_json, print_scores
 from vicinal.errors import InputError
 
@@ -22,14 +24,16 @@ def check_table_output(output: Path | None, *inputs: Path | None) -> None:
         check_output(output)
 
 
-def deliver(frame: Any, output: Path | None) -> None:
+def deliver(frames: Iterable[Any], output: Path | None) -> None:
     from vicinal.data.write import write_table
 
+    heights: list[int] = []
     if output is None:
-        print(frame.write_csv(), end="")
+        for at, frame in enumerate(frames):
+            print(frame.write_csv(include_header=not at), end="")
     else:
-        write_table(frame, output)
-        print(f"wrote {frame.height:,} rows to {output}", file=sys.stderr)
+        write_table((heights.append(frame.height) or frame for frame in frames), output)  # type: ignore[func-returns-value]
+        print(f"wrote {sum(heights):,} rows to {output}", file=sys.stderr)
 
 
 def check_model_output(output: Path | None, *inputs: Path | None) -> None:
@@ -40,35 +44,96 @@ def check_model_output(output: Path | None, *inputs: Path | None) -> None:
         check_writable(output)
 
 
-def new_estimator(level: str, classification: bool, training: dict[str, Any]) -> Any:
+def fit_and_report(
+    level: str,
+    classification: bool,
+    training: dict[str, Any],
+    arguments: tuple[Any, ...],
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """The checkpoint goes once the model is saved. After Ctrl-C the best model so far is saved, and it stays."""
+    from vicinal.training.team import leads_its_machine
+
     if "class_weight" in training and not classification:
         raise InputError("--class-weight applies only to classification")
-    return getattr(vicinal, level + ("Classifier" if classification else "Regressor"))(**training)
-
-
-def report(model: Any, output: Path | None, as_json: bool) -> None:
-    if output is not None:
-        model.save(output)
-    (print_json if as_json else print_scores)(model.scores_)
+    is_ours = output is not None and "checkpoint" not in training and (output.is_file() or not output.exists())
+    own = {"checkpoint": Path(f"{output}.checkpoint")} if is_ours else {}
+    model = getattr(vicinal, level + ("Classifier" if classification else "Regressor"))(**training, **own)
+    model.verbose, was_stopped = model.verbose and leads_its_machine(), False
+    try:
+        model.fit(*arguments)
+    except KeyboardInterrupt:
+        if not hasattr(model, "fitted_"):
+            raise
+        was_stopped = True
+    if leads_its_machine():
+        if output is not None:
+            model.save(output)
+        if own and not was_stopped:
+            own["checkpoint"].unlink(missing_ok=True)
+        (print_json if as_json else print_scores)(model.scores_)
     if model.verbose:
-        print("nothing saved; -o names a model file" if output is None else f"saved {output}", file=sys.stderr)
+        saved = "nothing saved; -o names a model file" if output is None else f"saved {output}"
+        print(saved + "; --resume goes on from here" * (was_stopped and model.checkpoint is not None), file=sys.stderr)
+    if was_stopped:
+        sys.exit(130)
 
 
-def read_for(model: Any, graphs: Path | None, nodes: Path | None, edges: Path | None, reading: dict[str, Any]) -> Any:
-    """The inputs, read as the model's training data were."""
-    from vicinal.data.graph_data import read_tables
+def read_nodes(
+    edges: Path | None, nodes: Path | None, store: Path | None, reading: dict[str, Any], habits: Any = None
+) -> Any:
+    from vicinal.data.graph_data import read_tables, stated_rules
+
+    if (edges is None) == (store is None) or (store and nodes):
+        raise InputError("give --edges, with --nodes if there is a node table; or else --store")
+    if store is None:
+        return read_tables(edges, nodes, stated_rules(**reading), habits)
+    for flag in reading.keys() - {*COLUMNS, "date_format"}:
+        raise InputError(f"--{flag.replace('_', '-')} goes with vicinal prepare: a store has been read already")
+    return vicinal.open_store(store, **reading)
+
+
+def predict_and_deliver(
+    path: Path,
+    graphs: Path | None,
+    nodes: Path | None,
+    edges: Path | None,
+    store: Path | None,
+    ids: Path | None,
+    output: Path | None,
+    reading: dict[str, Any],
+    running: dict[str, Any],
+    level: str | None = None,
+) -> None:
+    """The inputs are read as the model's training data were. With a ``level``, even an empty one, it embeds."""
+    from vicinal.data.graph_data import stated_rules
     from vicinal.data.graphs.reading import read_source
-    from vicinal.data.rules import Rules
     from vicinal.tasks.graphs import GraphEstimator
 
-    data: Any
+    check_table_output(output, graphs, edges, nodes, ids, path)
+    model = vicinal.load(path).set_params(**running)
     if isinstance(model, GraphEstimator):
-        if graphs is None:
-            raise InputError("this model predicts for whole graphs; give them with --graphs")
-        data = read_source(graphs, nodes, edges, Rules(**reading), model.fitted_.rules)
-    elif graphs is not None or edges is None:
-        raise InputError("this model predicts for nodes; give --edges, and --nodes if it had them, but not --graphs")
-    else:
-        data = read_tables(edges, nodes, Rules(**reading), model.fitted_.rules)
+        if graphs is None or store or ids:
+            raise InputError("this model predicts for whole graphs; give them with --graphs, and no --store or --ids")
+        data = read_source(graphs, nodes, edges, stated_rules(**reading), model.fitted_.rules)
+        print(*data.summary(), sep="\n", file=sys.stderr)
+        return deliver([model.predict(data) if level is None else model.embed(data, level or "graphs")], output)
+    if graphs is not None or level not in (None, "", "nodes"):
+        raise InputError("this model predicts for nodes, not for whole graphs")
+    data = read_nodes(edges, nodes, store, reading, model.fitted_.rules)
     print(*data.summary(), sep="\n", file=sys.stderr)
-    return data
+    deliver(model.predict_pieces(data, ids and _wanted(ids, model.fitted_.rules), embedding=level is not None), output)
+
+
+def _wanted(path: Path, rules: Any) -> Any:
+    """A list of ids has a header only if that names the id column."""
+    from vicinal.data.rules import Rules
+    from vicinal.data.sources import open_table
+    from vicinal.data.table import folded
+
+    known = {"id", folded(rules.id or "id")}
+    table = open_table(
+        path, "id", Rules(encoding=rules.encoding), lambda row, _: len(row) > 1 or folded(row[0]) in known
+    )
+    return table.column(table.find(rules.id, "id") or table.frame.columns[0])

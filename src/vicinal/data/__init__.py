@@ -3,6 +3,17 @@
 from vicinal.data.graph_data import GraphData, read_graph
 from vicinal.data.graphs import GraphSet, read_graphs
 from vicinal.data.planetoid import read_planetoid
+from vicinal.data.store import Store, open_store, prepare
 from vicinal.data.write import write_table
 
-__all__ = ["GraphData", "GraphSet", "read_graph", "read_graphs", "read_planetoid", "write_table"]
+__all__ = [
+    "GraphData",
+    "GraphSet",
+    "Store",
+    "open_store",
+    "prepare",
+    "read_graph",
+    "read_graphs",
+    "read_planetoid",
+    "write_table",
+]

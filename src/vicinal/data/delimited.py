@@ -3,6 +3,8 @@
 import gzip
 import re
 import zlib
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +18,20 @@ from vicinal.errors import InputError
 MAX_CHARACTERS = 2**31
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, as it may be a decimal mark
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _MOST_LINES_IN_A_CELL = 200, 10_000
 _COMMENT = rb"(?:[#%](?:[ \t].*)?|##.*)"  # "#python" may well be an id
 
 
 def read_grid(path: Path, rules: Rules) -> Grid:
-    data = _without_comments(_read_text(path, rules.encoding).encode())
+    data, *more = islice(text_pieces(path, rules.encoding, MAX_CHARACTERS), 2)
+    if more:
+        raise InputError(f"{path} holds more than {MAX_CHARACTERS:,} characters; vicinal prepare takes any size")
+    return parse_grid(path, data, rules)
+
+
+def parse_grid(path: Path, data: bytes, rules: Rules, n_before: int = 0) -> Grid:
+    """``n_before`` rows of the file precede these."""
+    data = _without_comments(data)
     declared = re.match(rb'"?sep=(.)"?\n', data)  # Excel's way to name the separator
     if declared:
         data = data[declared.end() - 1 :]
@@ -35,23 +45,39 @@ def read_grid(path: Path, rules: Rules) -> Grid:
     widths, quoted, stray_row = _field_counts(data, sep)
     if stray_row is not None:
         raise InputError(
-            f'{path}, row {stray_row}: a quotation mark is unpaired, or inside a cell and not doubled ("")'
+            f'{path}, row {n_before + stray_row}: a quotation mark is unpaired, or inside a cell and not doubled ("")'
         )
     if widths.max() > MAX_COLUMNS:
-        raise InputError(f"{path}, row {widths.argmax() + 1}: {widths.max():,} cells; the limit is {MAX_COLUMNS:,}")
+        raise InputError(
+            f"{path}, row {n_before + widths.argmax() + 1}: {widths.max():,} cells; the limit is {MAX_COLUMNS:,}"
+        )
     if widths.max() * len(widths) > 4 * widths.sum() + 10**7:  # padding every row would exhaust memory
-        raise InputError(f"{path}, row {widths.argmax() + 1}: {widths.max():,} cells, far more than the other rows")
+        raise InputError(
+            f"{path}, row {n_before + widths.argmax() + 1}: {widths.max():,} cells, far more than the other rows"
+        )
     names = sep.join(map(str, range(widths.max()))).encode()  # a full first line, so that titles can be short
     cells = pl.read_csv(names + b"\n" + data, separator=sep, quote_char='"' if quoted else None, infer_schema=False)
-    return Grid(cells, widths, sep)
+    return Grid(cells, widths, sep, n_before)
 
 
-def _read_text(path: Path, encoding: str | None) -> str:
+def text_pieces(path: Path, encoding: str | None, size: int) -> Iterator[bytes]:
+    """The text in UTF-8, in whole rows of about ``size`` characters in all."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding or "utf-8") as file:
-            text = file.read(MAX_CHARACTERS).removeprefix("\ufeff")
-            too_long = file.read(1)
+            text = file.read(size).removeprefix("\ufeff")
+            while True:
+                lines, n_quotes = [text, file.readline(size)], text.count('"')
+                n_quotes += lines[-1].count('"')
+                while n_quotes % 2 and lines[-1] and len(lines) < _MOST_LINES_IN_A_CELL:
+                    lines.append(file.readline(size))
+                    n_quotes += lines[-1].count('"')
+                piece, text = "".join(lines), file.read(size)
+                if "\0" in piece:
+                    raise InputError(f"{path} holds zero bytes: it is not a text table, or it needs --encoding utf-16")
+                yield (piece if text else piece.rstrip("\n\x1a") + "\n").encode()
+                if not text:
+                    return
     except LookupError as error:
         raise InputError(f"--encoding: {error}") from error
     except UnicodeError as error:
@@ -60,11 +86,6 @@ def _read_text(path: Path, encoding: str | None) -> str:
         ) from error
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged or cut short: {error}") from error
-    if too_long:
-        raise InputError(f"{path} holds more than {MAX_CHARACTERS:,} characters; save it as Parquet")
-    if "\0" in text:
-        raise InputError(f"{path} holds zero bytes: it is not a text table, or it needs --encoding utf-16")
-    return text.rstrip("\n\x1a") + "\n"
 
 
 def _without_comments(data: bytes) -> bytes:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
 from vicinal import ops
 from vicinal.data.columns import ColumnEncoder, joined
 from vicinal.data.graph_data import GraphData
 from vicinal.data.numbers import Matrix, NumberEncoder
+from vicinal.data.store import Store
 from vicinal.data.structure import Communities, structural_features
 from vicinal.errors import InputError
-from vicinal.graph import SparseMatrix
+from vicinal.graph import Pattern, SparseMatrix
+from vicinal.graph.pattern import offsets
+from vicinal.scratch import Spool, scratch_array
 from vicinal.storage import storable
 
 
@@ -48,7 +53,11 @@ class FeatureEncoder:
     def with_communities(self, data: GraphData, seed: int) -> FeatureEncoder:
         return replace(self, communities=Communities.fit(data.graph, data.ids, seed))
 
-    def encode(self, data: GraphData, row_norm: str, device: torch.device) -> ops.Features:
+    def encode(self, data: GraphData, row_norm: str) -> ops.Features:
+        matrix = joined(self._parts(data, row_norm), data.graph.n_nodes)
+        return torch.from_numpy(matrix) if isinstance(matrix, np.ndarray) else SparseMatrix.of(matrix)
+
+    def _parts(self, data: GraphData, row_norm: str) -> list[Matrix]:
         parts: list[Matrix] = self.columns.encode(data.node_table, data.rules, row_norm, data.graph.n_nodes)
         if self.array is not None:
             if data.features is None or data.features.shape[1] != self.array_width:
@@ -60,5 +69,23 @@ class FeatureEncoder:
             parts.append(np.ones((data.graph.n_nodes, 1), np.float32))  # in a regular graph nothing else is left
         if self.communities is not None:
             parts.append(self.communities.encode(data.graph, data.ids))
-        matrix = joined(parts, data.graph.n_nodes)
-        return (torch.from_numpy(matrix) if isinstance(matrix, np.ndarray) else SparseMatrix.of(matrix)).to(device)
+        return parts
+
+    def encode_store(self, store: Store, row_norm: str) -> ops.Features:
+        """A piece at a time, into temporary files. The first piece decides between dense and sparse."""
+        pieces = (joined(self._parts(piece, row_norm), piece.graph.n_nodes) for piece in store.pieces())
+        first, n_nodes, done = next(pieces), store.graph.n_nodes, 0
+        if isinstance(first, np.ndarray):
+            dense = scratch_array((n_nodes, first.shape[1]), np.float32)
+            for piece in chain([first], pieces):
+                dense[done : (done := done + piece.shape[0])] = (
+                    piece if isinstance(piece, np.ndarray) else piece.toarray()
+                )
+            return torch.from_numpy(dense)
+        lengths, indices, values = [], Spool(np.int32), Spool(np.float32)
+        for matrix in map(sp.csr_array, chain([first], pieces)):
+            lengths.append(np.diff(matrix.indptr))
+            indices.add(matrix.indices)
+            values.add(matrix.data)
+        pattern = Pattern.of(offsets(np.concatenate(lengths)), indices.array(), first.shape[1])
+        return SparseMatrix(pattern, torch.from_numpy(values.array()))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ import scipy.sparse as sp
 import torch
 
 from vicinal.data.cells import as_text
-from vicinal.data.linking import Linked, edge_header, link, node_header
+from vicinal.data.linking import Linked, edge_header, link, node_header, rows_of_ids
 from vicinal.data.rules import Rules
 from vicinal.data.sources import open_table, to_frame, to_series
 from vicinal.data.table import Table
@@ -103,26 +104,54 @@ class GraphData:
             edges, nodes, stated = self._origin
             if stated.over(applicable(habits, edges, nodes)).over(self.rules).linking() != self.rules.linking():
                 data = GraphData._from_tables(edges, nodes, stated, habits)
-        if data.graph.directed != bool(habits.directed) and (data.graph.directed or self._origin is not None):
-            kinds = ("an undirected", "a directed")
-            raise InputError(
-                f"the model was trained on {kinds[bool(habits.directed)]} graph, but this is "
-                f"{kinds[data.graph.directed]} one"
-            )
+        if data.graph.directed or self._origin is not None:  # a symmetric matrix may stand for a directed graph
+            check_direction(data.graph, habits)
         return data
+
+    def sample(self) -> GraphData:
+        """Nodes enough to tell the columns' kinds and scales. Here, unlike in a store, that is all of them."""
+        return self
+
+    def id_pieces(self) -> Iterator[pl.Series]:
+        return iter([self.ids])
+
+    def find(self, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
+        """The nodes with these ids, and the ids as they are held here."""
+        nodes = rows_of_ids(ids, self.ids, "the graph")
+        return nodes, self.ids.gather(nodes)
+
+    def subset(self, nodes: np.ndarray, *, keep_degrees: bool = False) -> GraphData:
+        """Some rising nodes and the edges among them, which may be normalised by their degrees here."""
+        linked, place = self._linked, np.full(self.graph.n_nodes, -1)
+        place[nodes], part = np.arange(len(nodes)), self.graph.subgraph(nodes)
+        graph, ends = Graph(part.matrix, self.graph.whole_degrees(nodes) if keep_degrees else None), place[linked.ends]
+        rows = np.flatnonzero((ends >= 0).all(0))
+        tables = linked.nodes.take(nodes), linked.edges and linked.edges.take(rows)
+        data = GraphData.of(Linked(graph, linked.ids.gather(nodes), *tables, ends[:, rows], linked.rules, []))
+        data.features = None if self.features is None else self.features[nodes]
+        return data
+
+    def digest(self) -> str:
+        """Tells other data from these, within one installation."""
+        matrix, features = self.graph.matrix, self.features
+        parts = [matrix.pattern.indptr.numpy(), matrix.pattern.indices.numpy(), matrix.dense_values().numpy(force=True)]
+        parts += (
+            []
+            if features is None
+            else [features]
+            if isinstance(features, np.ndarray)
+            else [features.data, features.indices]
+        )
+        tables = [table.digest() for table in (self.node_table, self.edge_table) if table]
+        return str([*(zlib.crc32(np.ascontiguousarray(part).data) for part in parts), *tables, self.rules])
 
     def without_weights(self) -> GraphData:
         data = copy.copy(self)
         data._linked = replace(self._linked, graph=self.graph.with_weights(None))
         return data
 
-    @contextmanager
-    def naming_edges(self) -> Iterator[None]:
-        """Reword a complaint about a negative weight with the user's ids and row."""
-        try:
-            yield
-        except NegativeWeightError as error:
-            raise self._negative_weight() from error
+    def naming_edges(self) -> AbstractContextManager[None]:
+        return reworded(self._negative_weight)
 
     def _negative_weight(self) -> InputError:
         """A layer may have met the edge in a block, under other numbers, so it is looked up again."""
@@ -130,10 +159,7 @@ class GraphData:
         rows = np.flatnonzero(np.append(weight, 0)[self.row_edges] < 0)
         ends = self._linked.ends[:, rows[0]] if len(rows) else [end[weight.argmin()] for end in self.graph.edges()]
         source, target = map(int, ends)
-        problem = (
-            f"the edge {self.ids[source]} -> {self.ids[target]} has a negative weight, but normalising by degree "
-            "needs weights of 0 or more"
-        )
+        problem = negative_weight(self.ids[source], self.ids[target])
         if self.edge_table is None or not len(rows):
             return InputError(problem)
         return self.edge_table.error(int(rows[0]), f"{problem}. To do without, pass --ignore", self.rules.weight)
@@ -149,22 +175,51 @@ class GraphData:
 
     def summary(self) -> list[str]:
         """What was read, and each choice that was inferred."""
-        graph, rules = self.graph, self.rules
-        n_edges = count_edges(graph)
-        line = f"{graph.n_nodes:,} nodes, {n_edges:,} {'directed' if graph.directed else 'undirected'} edges"
         if self._origin is None:
-            return [line]
-        n_rows = self._linked.ends.shape[1]
-        parts = [
-            line + (f" merged from {n_rows:,} rows" if n_rows != n_edges else ""),
-            *([f"ids from {rules.id!r}"] if rules.id else []),
-            f"ends from {rules.edge_source!r} and {rules.edge_target!r}",
-            *([f"weights from {rules.weight!r}"] if rules.weight else []),
+            return [described(self.graph.n_nodes, count_edges(self.graph), Rules(directed=self.graph.directed))]
+        return [
+            described(self.graph.n_nodes, count_edges(self.graph), self.rules, self._linked.ends.shape[1]),
+            *self._linked.notes,
         ]
-        return ["; ".join(parts), *self._linked.notes]
 
     def __repr__(self) -> str:
         return f"GraphData({self.summary()[0]}; {len(self.node_table.columns)} node columns)"
+
+
+def described(n_nodes: int, n_edges: int, rules: Rules, n_rows: int | None = None) -> str:
+    parts = [
+        f"{n_nodes:,} nodes, {n_edges:,} {'directed' if rules.directed else 'undirected'} edges"
+        + (f" merged from {n_rows:,} rows" if n_rows not in (None, n_edges) else ""),
+        *([f"ids from {rules.id!r}"] if rules.id else []),
+        *([f"ends from {rules.edge_source!r} and {rules.edge_target!r}"] if rules.edge_source else []),
+        *([f"weights from {rules.weight!r}"] if rules.weight else []),
+    ]
+    return "; ".join(parts)
+
+
+def check_direction(graph: Graph, habits: Rules) -> None:
+    if graph.directed != bool(habits.directed):
+        kinds = ("an undirected", "a directed")
+        raise InputError(
+            f"the model was trained on {kinds[bool(habits.directed)]} graph, but this is {kinds[graph.directed]} one"
+        )
+
+
+def negative_weight(source: object, target: object) -> str:
+    return f"the edge {source} -> {target} has a negative weight, but normalising by degree needs weights of 0 or more"
+
+
+@contextmanager
+def reworded(in_users_terms: Callable[[], InputError]) -> Iterator[None]:
+    """Reword a layer's complaint about a negative weight."""
+    try:
+        yield
+    except NegativeWeightError as error:
+        raise in_users_terms() from error
+
+
+def stated_rules(**keywords: Any) -> Rules:
+    return Rules(**(keywords | {option: names(keywords.get(option)) for option in ("ignore", "keep", "categorical")}))
 
 
 def remembered(rules: Rules) -> Rules:
@@ -271,7 +326,7 @@ def read_graph(
             its encoding (UTF-8 unless stated).
         date_format: A ``strftime`` format, for dates that can be read in two ways.
     """
-    rules = Rules(
+    rules = stated_rules(
         directed=directed,
         id=id,
         edge_source=edge_source,
@@ -279,9 +334,9 @@ def read_graph(
         weight=weight,
         merge=merge,
         unknown_nodes=unknown_nodes,
-        ignore=names(ignore),
-        keep=names(keep),
-        categorical=names(categorical),
+        ignore=ignore,
+        keep=keep,
+        categorical=categorical,
         sep=sep,
         header=header,
         decimal=decimal,

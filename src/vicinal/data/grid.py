@@ -24,6 +24,7 @@ class Grid:
     cells: pl.DataFrame  # all text
     widths: np.ndarray  # the cells that each row had in the file
     sep: str
+    n_before: int = 0  # rows of the file that precede these
 
 
 def to_table(name: str, grid: Grid, rules: Rules, has_header: HeaderTest) -> Table:
@@ -37,7 +38,7 @@ def to_table(name: str, grid: Grid, rules: Rules, has_header: HeaderTest) -> Tab
     rows, first_row = rows[n_titles:], top[n_titles]
     cells = grid.cells[int(rows[0]) :] if rows[-1] - rows[0] == len(rows) - 1 else grid.cells[rows]
     cells = cells.head(len(rows))
-    _check_widths(name, cells, rows, grid.widths[rows])
+    _check_widths(name, cells, rows + grid.n_before, grid.widths[rows])
 
     used = [at for at, column in enumerate(cells) if first_row[at] or _is_filled(column).any()]
     cells, first_row = cells[:, used] if len(used) < cells.width else cells, [first_row[at] for at in used]
@@ -52,7 +53,7 @@ def to_table(name: str, grid: Grid, rules: Rules, has_header: HeaderTest) -> Tab
         cells, rows = _below_header(cells, rows)
     check_names(name, names)
     cells = cells.rename(dict(zip(cells.columns, names, strict=True)))
-    return Table(name, cells, rows + 1, rules.decimal or decimal_mark(cells, grid.sep), notes)
+    return Table(name, cells, rows + 1 + grid.n_before, rules.decimal or decimal_mark(cells, grid.sep), notes)
 
 
 def check_names(table: str, names: list[str]) -> None:
@@ -100,7 +101,7 @@ def _check_widths(name: str, cells: pl.DataFrame, rows: np.ndarray, widths: np.n
     if wrong.any():
         at = wrong.argmax()
         raise InputError(
-            f"{name}, row {rows[at] + 1}: {widths[at]} cell{'s' * int(widths[at] != 1)} where row {rows[0] + 1} has "
+            f"{name}, row {rows[at] + 1}: {widths[at]} cell{'s' * int(widths[at] != 1)} where the first has "
             f"{widths[0]}. If the columns were split at the wrong character, name the right one with --sep"
         )
 

@@ -12,6 +12,7 @@ from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 
 _END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
+UNKNOWN_NODES = ("error", "add", "drop")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -49,10 +50,10 @@ def id_column(nodes: Table, name: str | None) -> pl.Series:
 
 
 def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
-    check_choice("--unknown-nodes", rules.unknown_nodes or "error", ("error", "add", "drop"))
+    check_choice("--unknown-nodes", rules.unknown_nodes or "error", UNKNOWN_NODES)
     notes = [*([] if nodes is None else nodes.notes), *edges.notes]
     source, target = end_columns(edges, rules)
-    weight = _weight_column(edges, rules, [source.name, target.name])
+    weight = weight_column(edges, rules, [source.name, target.name])
     # Row by row, so that nodes without a table are numbered as they first appear.
     interleaved = np.arange(2 * len(source)).reshape(2, -1).T.ravel()
     named = pl.concat([id_keys(edges, source), id_keys(edges, target)]).gather(interleaved)
@@ -75,12 +76,7 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         raise nodes.error(len(keys) - 1, f"{keys[-1]!r} is in no edge and looks like a row of totals; remove it")
     if (at := first(numbers.is_null())) is not None and rules.unknown_nodes != "drop":
         if rules.unknown_nodes != "add":
-            raise edges.error(
-                at // 2,
-                f"id {named[at]!r} is not in column {ids.name!r} of {nodes.name}. "
-                "--unknown-nodes add makes such nodes, and --unknown-nodes drop leaves out their edges",
-                (source, target)[at % 2].name,
-            )
+            raise edges.error(at // 2, unknown_id(named[at], ids.name, nodes.name), (source, target)[at % 2].name)
         added = named.filter(numbers.is_null()).unique(maintain_order=True)
         notes.append(f"added {len(added):,} nodes that only {edges.name} names")
         typed = added.cast(ids.dtype, strict=False)
@@ -89,7 +85,7 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         numbers = positions(named, pl.concat([keys, added]))
 
     ends = numbers.fill_null(-1).to_numpy().reshape(-1, 2).T
-    weights = None if weight is None else _weights(edges, weight, source, target)
+    weights = None if weight is None else edge_weights(edges, weight, source, target)
     kept = np.flatnonzero((ends >= 0).all(0))
     edges = edges.without(*(column.name for column in (source, target, weight) if column is not None))
     if len(kept) < len(source):
@@ -105,6 +101,20 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     )
     graph = Graph.from_edges(ends[0], ends[1], len(ids), weights, bool(rules.directed), merge=str(rules.merge))
     return Linked(graph, ids.alias("id"), nodes, edges, ends, rules, notes)
+
+
+def unknown_id(key: str, column: str, table: str) -> str:
+    return (
+        f"id {key!r} is not in column {column!r} of {table}. "
+        "--unknown-nodes add makes such nodes, and --unknown-nodes drop leaves out their edges"
+    )
+
+
+def rows_of_ids(wanted: pl.Series, ids: pl.Series, where: str) -> np.ndarray:
+    rows = positions(as_text(wanted), as_text(ids))
+    if (at := first(rows.is_null())) is not None:
+        raise InputError(f"{where} has no node with the id {wanted[at]!r}")
+    return rows.to_numpy()
 
 
 def _are_row_numbers(named: pl.Series, nodes: Table) -> bool:
@@ -142,7 +152,7 @@ def end_columns(edges: Table, rules: Rules) -> tuple[pl.Series, pl.Series]:
     return edges.column(str(source)), edges.column(str(target))
 
 
-def _weight_column(edges: Table, rules: Rules, ends: list[str]) -> pl.Series | None:
+def weight_column(edges: Table, rules: Rules, ends: list[str]) -> pl.Series | None:
     if rules.weight:
         return edges.column(rules.weight, " for the edges' weights")
     name = edges.find("weight")
@@ -150,7 +160,7 @@ def _weight_column(edges: Table, rules: Rules, ends: list[str]) -> pl.Series | N
     return None if name is None or is_taken else edges.columns[name]
 
 
-def _weights(edges: Table, column: pl.Series, source: pl.Series, target: pl.Series) -> np.ndarray:
+def edge_weights(edges: Table, column: pl.Series, source: pl.Series, target: pl.Series) -> np.ndarray:
     weights = to_numbers(edges, column)
     if (at := first(~weights.is_finite().fill_null(False))) is not None:
         found = "no weight" if column[at] is None else f"weight {column[at]}"

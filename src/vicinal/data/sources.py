@@ -1,7 +1,8 @@
 """Open a path or a data frame as a ``Table``."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +30,26 @@ def open_table(source: Any, role: str, rules: Rules, has_header: HeaderTest) -> 
     if not isinstance(source, str | os.PathLike):
         return Table(f"the {role} table", to_frame(source), decimal=rules.decimal or ".")
     path = Path(source).expanduser()
-    try:
+    with naming_the_file(source):
         if path.suffix.lower() in _TYPED_READERS:
             with path.open("rb") as file:  # given a path, Polars would take it for a pattern or an address
                 return Table(str(source), to_frame(_TYPED_READERS[path.suffix.lower()](file)))
-        grid = _read_workbook(path) if path.suffix.lower() in _WORKBOOKS else read_grid(path, rules)
+        grid = read_grid(path, rules) if is_delimited(path) else _read_workbook(path)
+    return to_table(str(source), grid, rules, has_header)
+
+
+def is_delimited(path: Path) -> bool:
+    return path.suffix.lower() not in (*_TYPED_READERS, *_WORKBOOKS)
+
+
+@contextmanager
+def naming_the_file(source: object) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot read {source}: {error.strerror or error}") from error
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"cannot read {source} as a table: {str(error).splitlines()[0]}") from error
-    return to_table(str(source), grid, rules, has_header)
 
 
 def _read_workbook(path: Path) -> Grid:

@@ -30,7 +30,21 @@ class Supervision:
     labels: np.ndarray  # (rows, targets): class codes or numbers, NaN where there is none
     split: Split
     strata: np.ndarray  # of the training rows
+    held_out: np.ndarray  # the rows marked for validation or test, with a label or without
     notes: list[str]
+
+    def spread(self, rows: np.ndarray | None, n_rows: int) -> Supervision:
+        """For labels that were given for only some of all the rows."""
+        if rows is None:
+            return self
+        labels = np.full((n_rows, self.labels.shape[1]), np.nan)
+        labels[rows] = self.labels
+        return replace(
+            self,
+            labels=labels,
+            held_out=rows[self.held_out],
+            split=Split(*(rows[part] for part in vars(self.split).values())),
+        )
 
     def every_label(self) -> tuple[np.ndarray, np.ndarray]:
         """The labels, without classes that only test rows have, and the rows that are left with any."""
@@ -151,6 +165,8 @@ class Request:
                 fit_numbers(c.name, values[split.train]) for c, values in zip(self.columns, labels.T, strict=True)
             ]
         self._require_variety(targets[0], labels[split.train])
+        marked = split if self.split is None else Split.from_column(self.split, np.ones(len(labels), bool))
+        held_out = np.concatenate([marked.val, marked.test, split.val])
         described = listing([target.name for target in targets], 4)
         line = (
             targets[0].describe()
@@ -158,7 +174,12 @@ class Request:
             else f"{described}: {'classification' if classification else 'regression'}"
         )
         return Supervision(
-            targets, labels, split, strata(split.train), [f"target {line}; {len(labelled):,} rows labelled", *notes]
+            targets,
+            labels,
+            split,
+            strata(split.train),
+            held_out,
+            [f"target {line}; {len(labelled):,} rows labelled", *notes],
         )
 
     def _require_labels(self, present: np.ndarray, where: str) -> None:

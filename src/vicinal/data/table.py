@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -48,6 +49,10 @@ class Table:
         """Some rows, which keep their numbers."""
         numbers = rows if self.row_numbers is None else self.row_numbers.take(rows, mode="clip")
         return replace(self, frame=self.frame[rows] if self.frame.width else self.frame, row_numbers=numbers)
+
+    def digest(self) -> int:
+        plain = self.frame.select(pl.exclude(pl.Object)).cast({pl.Categorical: pl.String})
+        return zlib.crc32(plain.hash_rows().to_numpy().tobytes()) if plain.width else 0
 
     def row(self, index: int) -> str:
         if self.row_numbers is None:

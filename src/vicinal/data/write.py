@@ -1,7 +1,10 @@
 """Write a table in the format that its file name asks for."""
 
 import gzip
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,13 +14,17 @@ from vicinal.errors import InputError, listing, require_extra
 from vicinal.storage import PathLike, atomic_write, check_writable
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_ROW_GROUP = 1 << 16
 
 
-def _workbook(frame: pl.DataFrame, file: BinaryIO) -> None:
+def _workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     import xlsxwriter
 
-    if "id" in frame.columns:  # a spreadsheet would round a long number
-        frame = frame.with_columns(pl.col("id").cast(pl.String))
+    frame = next(frames := iter(frames))
+    for more in frames:
+        if (frame := frame.vstack(more)).height >= _SHEET_ROWS:
+            break
+    frame = frame.with_columns(pl.col("^(graph_)?id$").cast(pl.String))  # a spreadsheet would round a long number
     longest = max((column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0)
     if frame.height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS or longest > _CELL_CHARACTERS:  # type: ignore[operator]
         raise InputError("the table is too large for a workbook; write .csv or .parquet")
@@ -29,13 +36,36 @@ def _workbook(frame: pl.DataFrame, file: BinaryIO) -> None:
             sheet.write_row(at, 0, row)
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, BinaryIO], object]] = {
-    "": lambda frame, file: frame.write_csv(file),
-    ".csv": lambda frame, file: frame.write_csv(file),
-    ".csv.gz": lambda frame, file: file.write(gzip.compress(frame.write_csv().encode(), 6, mtime=0)),
-    ".tsv": lambda frame, file: frame.write_csv(file, separator="\t"),
-    ".parquet": lambda frame, file: frame.write_parquet(file),
-    ".jsonl": lambda frame, file: frame.write_ndjson(file),
+def _delimited(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str = ",") -> None:
+    for at, frame in enumerate(frames):
+        frame.write_csv(file, separator=separator, include_header=not at)
+
+
+def _gzipped(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    for at, frame in enumerate(frames):  # a gzip file may have several members
+        file.write(gzip.compress(frame.write_csv(include_header=not at).encode(), 6, mtime=0))
+
+
+def _parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    """Polars cannot append to a file, but it can stream several into one."""
+    first, *others = islice(frames := iter(frames), 2)
+    if not others:
+        return first.write_parquet(file)
+    with tempfile.TemporaryDirectory() as folder:
+        parts = []
+        for frame in chain([first, *others], frames):
+            parts.append(Path(folder) / f"{len(parts)}.parquet")
+            frame.write_parquet(parts[-1], compression="uncompressed", statistics=False, row_group_size=_ROW_GROUP)
+        pl.scan_parquet(parts, glob=False).sink_parquet(file)
+
+
+_WRITERS: dict[str, Callable[[Iterable[pl.DataFrame], BinaryIO], object]] = {
+    "": _delimited,
+    ".csv": _delimited,
+    ".csv.gz": _gzipped,
+    ".tsv": partial(_delimited, separator="\t"),
+    ".parquet": _parquet,
+    ".jsonl": lambda frames, file: [frame.write_ndjson(file) for frame in frames],
     ".xlsx": _workbook,
 }
 
@@ -51,11 +81,11 @@ def check_output(path: PathLike) -> str:
     return suffix
 
 
-def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write CSV, TSV, Parquet, JSON Lines or a workbook, wholly or not at all."""
+def write_table(frame: pl.DataFrame | Iterable[pl.DataFrame], path: PathLike) -> None:
+    """Write CSV, TSV, Parquet, JSON Lines or a workbook, from a frame or its pieces, wholly or not at all."""
     writer = _WRITERS[check_output(path)]
     with atomic_write(path) as file:
         try:
-            writer(frame, file)
+            writer([frame] if isinstance(frame, pl.DataFrame) else frame, file)
         except pl.exceptions.PolarsError as error:  # the Parquet writer reports a full disk this way
             raise OSError(str(error)) from error

@@ -1,5 +1,7 @@
 """From a list of edges, with repeats and in any order, to an adjacency matrix."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,12 +20,9 @@ def adjacency(
     check_choice("merge", merge, MERGES)
     width = max(shape[1], 1)
     keys = target * width + source if directed else np.maximum(source, target) * width + np.minimum(source, target)
-    if weight is None:
-        keys = np.sort(keys)
-        keys = keys[np.diff(keys, prepend=-1) != 0]
-    else:
+    if weight is not None:
         check_finite(weight, source, target)
-        keys, weight = _merged(keys, weight.cpu().double(), source < target, merge)
+    keys, weight = distinct(keys, weight, source < target, merge)
     if not directed:
         keys, weight = _mirrored(keys, weight, width)
     pattern = Pattern.from_sorted(keys // width, keys % width, shape)
@@ -37,13 +36,17 @@ def check_finite(weight: Tensor, source: np.ndarray | Tensor, target: np.ndarray
         raise InputError(f"edge {source[at]} -> {target[at]} has weight {weight[at].item()}; weights must be finite")
 
 
-def _merged(keys: np.ndarray, weight: Tensor, upward: np.ndarray, merge: str) -> tuple[np.ndarray, Tensor | None]:
-    """One weight for each distinct key. ``upward`` tells the two directions of a pair apart."""
+def distinct(keys: np.ndarray, weight: Tensor | None, upward: Any, merge: str) -> tuple[np.ndarray, Tensor | None]:
+    """The distinct keys, rising, with one weight for each. ``upward`` tells the two directions of a pair apart."""
+    if weight is None:
+        keys = np.sort(keys)
+        return keys[np.diff(keys, prepend=-1) != 0], None
+    weight = weight.cpu().double()
     keys, inverse = np.unique(keys, return_inverse=True)
     pair, zeros = torch.from_numpy(inverse), weight.new_zeros(len(keys))
     merged = zeros.scatter_reduce(0, pair, weight, MERGES[merge], include_self=False)
     if merge == "auto":
-        one_way = zeros.index_add(0, pair, weight * torch.from_numpy(upward))
+        one_way = zeros.index_add(0, pair, weight * torch.tensor(upward))
         listed_both_ways = torch.isclose(2 * one_way, merged, rtol=1e-9, atol=0)
         merged = torch.where(listed_both_ways, merged / 2, merged)
     if merged.requires_grad:

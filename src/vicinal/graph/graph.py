@@ -36,6 +36,8 @@ class Graph(Immutable):
     matrix: SparseMatrix  # entry [i, j] weighs the edge from j to i
     whole_degree: Tensor | None = None  # in a block: each source's degree in the graph it was cut from
 
+    targets_lead = True  # whether target i is source i
+
     @staticmethod
     @untraced
     def from_edges(
@@ -125,6 +127,11 @@ class Graph(Immutable):
         return self.matrix.values is not None
 
     @property
+    def own_weights(self) -> bool:
+        """Whether it has weights that the user gave, as opposed to a sampler's corrections."""
+        return self.weighted
+
+    @property
     def weight(self) -> Tensor:
         """A copy of the edges' weights, in PyTorch's default floating type."""
         return self.matrix.dense_values().to(torch.get_default_dtype(), copy=True)
@@ -140,7 +147,8 @@ class Graph(Immutable):
         )
         sources, targets = self.edges()
         keys = np.append((targets * self.n_nodes + sources).numpy(), np.iinfo(np.int64).max)
-        at = np.searchsorted(keys, wanted)
+        order = np.argsort(keys, kind="stable")  # a sampled graph's are not in order already
+        at = order[np.searchsorted(keys[order], wanted)]
         return torch.from_numpy(np.where(keys[at] == wanted, at, -1))
 
     @memoised
@@ -157,6 +165,22 @@ class Graph(Immutable):
         check_choice("direction", direction, ("in", "out"))
         matrix = self.matrix if direction == "in" else self.matrix.T
         return matrix.row_sums().to(torch.get_default_dtype()) if weighted else matrix.pattern.indptr.diff()
+
+    def whole_degrees(self, nodes: np.ndarray) -> Tensor:
+        """Some nodes' weighted in-degrees, in the graph that this one was cut from if it was."""
+        if self.whole_degree is None and not self.weighted:
+            indptr = self.matrix.pattern.indptr.numpy()
+            return torch.from_numpy((indptr[1:].take(nodes) - indptr.take(nodes)).astype(np.float64))
+        return (self._weighted_degrees() if self.whole_degree is None else self.whole_degree)[nodes]
+
+    @memoised
+    def _weighted_degrees(self) -> Tensor:
+        return self.matrix.row_sums()
+
+    def to(self, device: torch.device | str) -> Graph:
+        """Copy the structure to a device now, not on first use. The graph serves every device, so it is returned."""
+        self.matrix.pattern.to(torch.empty(0, device=device).device)
+        return self
 
     def with_weights(self, weight: Any) -> Graph:
         """The same edges with other weights, which may take gradients, or with ``None``.
@@ -210,8 +234,8 @@ class Graph(Immutable):
     def normalized(self, kind: str = "symmetric") -> Graph:
         """D^-1/2 A D^-1/2 (``"symmetric"``) or D^-1 A (``"random_walk"``), with 1/0 taken as 0.
 
-        D holds the weighted in-degrees. The sources of a block have the degrees of the whole graph; those of any
-        other rectangular graph have their out-degrees.
+        D holds the weighted in-degrees. For the first kind a block's nodes have their degrees in the whole graph,
+        and the sources of any other rectangular graph their out-degrees.
         """
         return self._normalized(kind)
 
@@ -222,17 +246,20 @@ class Graph(Immutable):
         weight, degree = self.matrix.dense_values(), self.matrix.row_sums()
         pattern = self.matrix.pattern.to(weight.device)
         if kind == "random_walk":
-            return self._like(SparseMatrix(self.matrix.pattern, weight * inverse_power(degree, -1)[pattern.rows()]))
+            return self._like(SparseMatrix(self.matrix.pattern, weight * pattern.spread(inverse_power(degree, -1))))
         if self.whole_degree is not None:
-            source_degree = self.whole_degree
+            source_degree = self.whole_degree.to(degree.device)
+            degree = source_degree[: self.n_targets]
         else:
             source_degree = degree if self.n_nodes == self.n_targets else self.matrix.T.row_sums()
-        scale = inverse_power(degree, -0.5)[pattern.rows()] * inverse_power(source_degree, -0.5)[pattern.indices]
+        scale = pattern.spread(inverse_power(degree, -0.5)) * inverse_power(source_degree, -0.5).index_select(
+            0, pattern.indices
+        )
         return self._like(SparseMatrix(self.matrix.pattern, weight * scale, self.matrix.symmetric))
 
     def check_not_negative(self) -> None:
         weight = self.matrix.values
-        if weight is not None and (weight < 0).any():
+        if weight is not None and weight.numel() and weight.min() < 0:
             (source, target), at = self.edges(), int((weight < 0).nonzero()[0])
             raise NegativeWeightError(
                 f"edge {source[at]} -> {target[at]} has weight {weight[at].item():g}; "
@@ -263,7 +290,7 @@ class Graph(Immutable):
         is_neighbour[self.matrix.pattern.select(targets)[0].indices.numpy()] = True
         is_neighbour[targets] = False
         sources = torch.from_numpy(np.concatenate([targets, np.flatnonzero(is_neighbour)]))
-        return Graph(self.matrix.select(targets, sources.numpy()), self.matrix.row_sums()[sources]), sources
+        return Graph(self.matrix.select(targets, sources.numpy()), self.whole_degrees(sources.numpy())), sources
 
     def _like(self, matrix: SparseMatrix, whole_degree: Tensor | None = None) -> Graph:
         """Other edges among the same nodes. A batch stays a batch."""

@@ -89,8 +89,10 @@ class SparseMatrix(Immutable):
     def row_sums(self) -> Tensor:
         if self.values is None:
             return self.pattern.indptr.diff().double()
-        rows = self.pattern.to(self.values.device).rows()
-        return self.values.new_zeros(self.shape[0]).index_add(0, rows, self.values)
+        pattern = self.pattern.to(self.values.device)
+        if self.requires_grad or not pattern.n_entries:
+            return self.values.new_zeros(self.shape[0]).index_add(0, pattern.rows(), self.values)
+        return torch.segment_reduce(self.values, "sum", offsets=pattern.indptr, unsafe=True)
 
     def plus_diagonal(self, diagonal: Tensor, scale: Tensor | float = 1.0) -> SparseMatrix:
         """``scale * self + diag(diagonal)``. A scale for each entry must keep a symmetric matrix so."""

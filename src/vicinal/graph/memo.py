@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import wraps
+from functools import partial, wraps
+from operator import attrgetter, itemgetter
 from typing import Any, Self, TypeVar, cast
 
 import torch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_recalls: dict[str, Callable[..., Any]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +59,34 @@ def memoised(method: Function, *, traceable: bool = False) -> Function:
             return method(self, *args)
         return afresh(self, *args) if getattr(self, "requires_grad", False) else remember(self, *args)
 
+    _recalls[name] = recall
     return cast(Function, recall)
 
 
 def memoised_or_traced(method: Function) -> Function:
     """For a cheap method that ``torch.compile`` can follow, and must, where the object is made in compiled code."""
     return memoised(method, traceable=True)
+
+
+def habits(example: Any) -> Callable[[Any], None]:
+    """A function that derives from a like object whatever has been derived from the example so far.
+
+    The thread that samples a batch can then do the layers' normalising, transposing and copying for them.
+    """
+    steps: list[tuple[Callable[[Any], Any], Any]] = []
+    if isinstance(example, list | tuple):
+        steps = [(itemgetter(at), item) for at, item in enumerate(example)]
+    elif isinstance(example, Immutable):
+        steps = [(attrgetter(name), part) for name, part in vars(example).items() if isinstance(part, Immutable)]
+        steps += [(partial(_recalled, *key), result) for key, result in list(example._memo.items())]
+    chain = [(step, habits(result)) for step, result in steps]
+
+    def repeat(fresh: Any) -> None:
+        for step, then in chain:
+            then(step(fresh))
+
+    return repeat
+
+
+def _recalled(name: str, *args_and_object: Any) -> Any:
+    return _recalls[name](args_and_object[-1], *args_and_object[:-1])

@@ -54,6 +54,12 @@ class Pattern(Immutable):
         """The row of each entry."""
         return torch.repeat_interleave(self.indptr.diff(), output_size=self.n_entries)
 
+    def spread(self, by_row: Tensor) -> Tensor:
+        """Its row's value for each entry."""
+        if by_row.is_cpu and not by_row.requires_grad and by_row.dtype != torch.bfloat16:
+            return torch.from_numpy(np.repeat(by_row.numpy(), np.diff(self.indptr.numpy())))
+        return by_row[self.rows()]
+
     @memoised
     def numbers(self) -> Tensor:
         """0, 1, 2... for the entries."""
@@ -92,11 +98,15 @@ class Pattern(Immutable):
 
     def select(self, rows: np.ndarray, columns: np.ndarray | None = None) -> tuple[Pattern, Tensor]:
         """Some rows, and some columns in the order given; with the number that each kept entry had."""
-        part = self._numbered()[rows]
-        if columns is not None:
-            part = part[:, columns]
-            part.sort_indices()
-        return _with_origins(part, part.shape[1])
+        first = self.indptr.numpy().take(rows)
+        lengths = self.indptr.numpy()[1:].take(rows) - first
+        entries = ranges(first, lengths)
+        part = Pattern.of(offsets(lengths), self.indices.numpy().take(entries), self.n_columns)
+        if columns is None:
+            return part, torch.from_numpy(entries.astype(np.int32))
+        numbered = part.to_scipy(entries.astype(np.int32))[:, columns]
+        numbered.sort_indices()
+        return Pattern.of(numbered.indptr, numbered.indices, len(columns)), torch.from_numpy(numbered.data)
 
     @memoised
     def with_diagonal(self) -> tuple[Pattern, Tensor, Tensor]:
@@ -121,13 +131,6 @@ class Pattern(Immutable):
         """A SciPy matrix that shares this pattern's memory."""
         indptr = self.indptr.numpy().astype(np.int32)
         return sp.csr_array((values, self.indices.numpy(), indptr), shape=(self.n_rows, self.n_columns))
-
-    def _numbered(self) -> sp.csr_array:
-        return self.to_scipy(np.arange(self.n_entries, dtype=np.int32))
-
-
-def _with_origins(numbered: sp.sparray, n_columns: int) -> tuple[Pattern, Tensor]:
-    return Pattern.of(numbered.indptr, numbered.indices, n_columns), torch.from_numpy(numbered.data)
 
 
 def offsets(counts: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,9 +22,10 @@ class ReceptiveField:
     """
 
     graph: Graph
-    blocks: list[Graph]
+    blocks: Sequence[Graph]
     nodes: np.ndarray
     selection: Graph | None  # picks those rows; None when that is done once, to the input
+    edges: Sequence[Tensor] | None = None  # each block's edge features
 
     @staticmethod
     def of(graph: Graph, nodes: np.ndarray, n_layers: int, n_prunable: int) -> ReceptiveField:
@@ -36,6 +38,11 @@ class ReceptiveField:
         if len(blocks) < n_layers:
             selection = Graph.from_edges(nodes, np.arange(len(nodes)), graph.n_nodes, n_targets=len(nodes))
         return ReceptiveField(graph, blocks, nodes, selection)
+
+    @staticmethod
+    def sampled(blocks: Sequence[Graph], edges: Sequence[Tensor] | None = None) -> ReceptiveField:
+        """A sampler's blocks, one for each layer."""
+        return ReceptiveField(blocks[0] if blocks else Graph.from_edges([], []), blocks, np.empty(0), None, edges)
 
     @staticmethod
     def whole(graph: Graph | ReceptiveField) -> ReceptiveField:

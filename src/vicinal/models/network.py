@@ -1,6 +1,8 @@
 """What a network that predicts for nodes offers, and the usual one: a stack of convolutions."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -23,10 +25,21 @@ def activated(
     return ops.activate(x if norm is None else norm(x), activation, dropout=dropout)
 
 
+class Stage(NamedTuple):
+    compute: Callable[..., Tensor]  # of the sources' features; and if it takes a block, of that and any edge features
+    width: int
+    takes_block: bool
+
+
+def width_of(layer: Any) -> int:
+    return layer.out_features
+
+
 class NodeNetwork(Module):
     """Called as ``network(x, graph, edges=None)``, with a receptive field in place of the graph for only some nodes."""
 
     uses_weights = True
+    n_hops: int | None = None  # None unless each layer can run on a block
     layers: ModuleList
     head: Module | None
 
@@ -92,6 +105,7 @@ class Network(NodeNetwork):
         self.head = nn.Linear(width, out_features) if head else None
         self.convolutions = [layer for layer in self.layers if isinstance(layer, nn.Convolution)]
         self.uses_weights = any(layer.uses_weights for layer in self.convolutions)
+        self.n_hops = len(self.convolutions) if all(layer.one_hop for layer in self.convolutions) else None
         # Batch statistics take in every node, and edge features come in the whole graph's order.
         self.runs_on_blocks = norm != "batch" and all(c.one_hop and not c.edge_features for c in self.convolutions)
 
@@ -99,20 +113,32 @@ class Network(NodeNetwork):
         return ReceptiveField.of(graph, nodes, len(self.convolutions), len(self.convolutions) * self.runs_on_blocks)
 
     def forward(self, x: ops.Features, graph: Graph | ReceptiveField, edges: Tensor | None = None) -> Tensor:
-        field, extra = ReceptiveField.whole(graph), () if edges is None else (edges,)
-        h = ops.dropout(x, self.input_dropout, self.training)
+        field, h = ReceptiveField.whole(graph), ops.dropout(x, self.input_dropout, self.training)
         if self.embed is not None:
             h = self._activate(self.embed(h))
-        for depth, layer in enumerate(self.layers):
+        for depth in range(len(self.layers)):
             layers_left = len(self.layers) - depth
-            part = field.graph_at(layers_left)
-            y = layer(h, part, *extra) if self.convolutions else layer(h)
-            if self.skips:
-                y = ops.linear(ops.target_rows(part, h) if self.convolutions else h, self.skips[depth], y)
-            if layers_left > 1 or self.head is not None:
-                y = self._activate(y, self.norms[depth] if self.norms else None)
+            y = self._layer(depth, h, field.graph_at(layers_left), edges if field.edges is None else field.edges[depth])
             h = y = field.narrowed(y, layers_left - 1)
         return y if self.head is None else self.head(y)
+
+    def _layer(self, depth: int, h: ops.Features, graph: Graph | None = None, edges: Tensor | None = None) -> Tensor:
+        layer, graph = self.layers[depth], graph if self.convolutions else None
+        y = layer(h, *(each for each in (graph, edges) if each is not None))
+        if self.skips:
+            y = ops.linear(h if graph is None else ops.target_rows(graph, h), self.skips[depth], y)
+        if depth < len(self.layers) - 1 or self.head is not None:
+            y = self._activate(y, self.norms[depth] if self.norms else None)
+        return y
+
+    def stages(self, *, embedding: bool = False) -> list[Stage]:
+        """The outputs, or the embedding, in steps that can each be taken for some nodes at a time."""
+        embed, head, has_edges = self.embed, self.head, bool(self.convolutions)
+        stages = [] if embed is None else [Stage(lambda x: self._activate(embed(x)), embed.out_features, False)]
+        stages += [Stage(partial(self._layer, at), width_of(layer), has_edges) for at, layer in enumerate(self.layers)]
+        if head is not None:
+            stages.append(Stage(head, width_of(head), False))
+        return stages[:-1] if embedding and len(stages) > 1 else stages
 
     def _activate(self, x: Tensor, norm: Module | None = None) -> Tensor:
         return activated(x, norm, self.activation, self.dropout if self.training else 0.0)

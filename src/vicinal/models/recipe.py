@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import Parameter, signature
@@ -81,6 +81,8 @@ class Recipe:
     stop_on_trend: bool = False  # stop when the loss tops its recent mean, and keep the last weights, not the best
     tied_to_graph: bool = False
     batch_size: int | None = None  # None leaves it to the task
+    sampler: str | None = None
+    fanouts: Sequence[int] | None = None
     decay_rows: int | None = None  # past so many training graphs, the weight decay falls in proportion
     anneal: bool = False  # lower the learning rate to 0 along half a cosine
     readout: str | None = None  # for whole graphs, if the network has none of its own

@@ -35,6 +35,16 @@ MODELS: dict[str, Recipe] = {
     ),
     "directed": Recipe("directed", row_norm="length"),
     "edge-embedding": Recipe("graph-network", {"global_state": False}, hidden=32, row_norm="length"),
+    "fastgcn": Recipe(
+        "gcn",
+        hidden=32,
+        drop_inputs=False,
+        row_norm="length",
+        epochs=100,
+        patience=15,
+        sampler="layers",
+        batch_size=256,
+    ),
     "fingerprint": _embedded("fingerprint", hidden=32, norm="layer"),
     "gat": _gat,
     "gatv2": replace(_gat, architecture="gatv2"),
@@ -81,7 +91,7 @@ GRAPH_MODELS: dict[str, Recipe] = {
     **{
         name: _stack(each.architecture, _OPTIONS_FOR_GRAPHS.get(name, each.options), hidden=16 if "gat" in name else 64)
         for name, each in MODELS.items()
-        if not each.tied_to_graph
+        if not (each.tied_to_graph or each.sampler)
     },
     **{
         name: _whole(MODELS[name].architecture, MODELS[name].options, readout="sum+mean")

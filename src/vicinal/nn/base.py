@@ -30,7 +30,7 @@ class Convolution(Module):
 
     def without_weights(self, graph: Graph) -> Graph:
         """For a layer whose definition has no place for edge weights: it must not drop them in silence."""
-        if graph.weighted:
+        if graph.own_weights:
             warnings.warn(
                 f"{type(self).__name__}({self.extra_repr()}) ignores edge weights; "
                 "pass graph.with_weights(None) to confirm that",

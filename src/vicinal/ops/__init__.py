@@ -7,7 +7,7 @@ from vicinal.ops.activation import activate, drop_edges, dropout, scaled_tanh
 from vicinal.ops.chebyshev import chebyshev_sum, chebyshev_terms
 from vicinal.ops.dispatch import backend
 from vicinal.ops.edges import gather, sum_rectified
-from vicinal.ops.features import Features, dense, linear, mix, propagate, target_rows
+from vicinal.ops.features import Features, dense, linear, mix, propagate, take_rows, target_rows
 from vicinal.ops.heads import attention, spmm_heads
 from vicinal.ops.norm import batch_norm
 from vicinal.ops.random import seeded
@@ -37,6 +37,7 @@ __all__ = [
     "spmm",
     "spmm_heads",
     "sum_rectified",
+    "take_rows",
     "target_rows",
     "top_k",
 ]

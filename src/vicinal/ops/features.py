@@ -2,11 +2,13 @@
 
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.graph import Graph, SparseMatrix
+from vicinal.graph.arrays import as_numbers
 from vicinal.graph.quotient import Quotient
 from vicinal.ops import dispatch
 from vicinal.ops.gradients import gradient_of_addend
@@ -64,10 +66,20 @@ def dense(x: Features, like: Tensor) -> Tensor:
     return x if isinstance(x, Tensor) else x.to_dense().to(like)
 
 
+def take_rows(x: Tensor, rows: Tensor) -> Tensor:
+    """``x[rows]``, several times faster for a batch of features that take no gradient."""
+    if not dispatch.is_tuned(x) or x.requires_grad or x.dim() != 2 or not x.is_contiguous():
+        return x[rows.to(x.device)]
+    picks = torch.from_numpy(as_numbers(rows, len(x), "rows").astype(np.int32))
+    return dispatch.spmm(torch.from_numpy(np.arange(len(picks) + 1)), picks, None, x, None, 1.0)
+
+
 def target_rows(graph: Graph, x: Features) -> Features:
     """The features of a graph's targets, which are the first rows of its sources'."""
     check_graph(graph)
     check_rows(x, graph.n_nodes, "x")
+    if not graph.targets_lead:
+        raise InputError("the targets of a LayerSampler's block are not among its sources; it suits only GCNConv")
     if isinstance(graph, Quotient):
         return apply_matrix(graph.own, x if isinstance(x, Tensor) else x.to_dense())
     if graph.n_targets == graph.n_nodes:

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import polars as pl
 import torch
 
 from vicinal import ops, storage
-from vicinal.data import GraphData, GraphSet
+from vicinal.data import GraphData, GraphSet, Store
 from vicinal.data.supervision import Supervision
 from vicinal.errors import InputError, ModelFileError, NotFittedError, check_choice
 from vicinal.models import Recipe
+from vicinal.training.loop import load_weights
 from vicinal.training.objectives import Objective, objective_for
+from vicinal.training.session import Session
+from vicinal.training.team import Team
 
-Data = TypeVar("Data", GraphData, GraphSet)
+Data = TypeVar("Data", bound=GraphData | GraphSet | Store)
 Built = TypeVar("Built", bound=torch.nn.Module)
 
 # Each numeric keyword's type and its least and greatest value.
@@ -35,7 +42,9 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "batch_size": (Integral, 1, math.inf),
     "seed": (Integral, 0, 2**63 - 1),
 }
-_NAMED = ("skip", "norm", "readout")
+_NAMED = ("skip", "norm", "readout", "sampler", "fanouts")
+_OF_THE_RUN = ("device", "verbose", "memory", "checkpoint", "checkpoint_every", "resume")
+_PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16}
 _ESTIMATORS: dict[str, type[Estimator]] = {}
 
 
@@ -55,6 +64,9 @@ class Estimator:
         baselines: Whether to score the trivial guess and a model without the graph too.
         seed: Fixes the split, the first weights and the dropout. No global generator is touched.
         device: "auto" takes CUDA where there is one.
+        precision: "bfloat16" trains with dense products in that type. Predictions are always in float32.
+        checkpoint, checkpoint_every: A file that training is saved to as it goes, and the least seconds between saves.
+        resume: Go on from the checkpoint, if there is one.
         verbose: Whether to print what was inferred, and a progress bar, to standard error.
     """
 
@@ -74,12 +86,17 @@ class Estimator:
     baselines: bool = True
     seed: int = 0
     device: str = "auto"
+    precision: str = "float32"
+    checkpoint: storage.PathLike | None = None
+    checkpoint_every: float = 10.0
+    resume: bool = False
     verbose: bool = True
 
     if TYPE_CHECKING:
         fitted_: Any = field(init=False)  # set by fit: a storable record of all that was learned
 
     _kind: ClassVar[str]  # "classifier" or "regressor", as scikit-learn has it
+    _works_in_teams: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         _ESTIMATORS.setdefault(cls.__name__, cls)
@@ -106,9 +123,8 @@ class Estimator:
     def save(self, path: storage.PathLike) -> None:
         """Write one file, wholly or not at all, that :func:`load` opens."""
         self._check_fitted()
-        params = {name: value for name, value in self.get_params().items() if name not in ("device", "verbose")}
         name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("vicinal."))
-        storage.save(path, {"estimator": name, "params": params, "state": self.fitted_})
+        storage.save(path, {"estimator": name, "params": self._model_params(), "state": self.fitted_})
 
     @property
     def scores_(self) -> dict[str, Any]:
@@ -126,6 +142,40 @@ class Estimator:
     def network_(self) -> torch.nn.Module:
         self._check_fitted()
         return self.fitted_.network
+
+    def _model_params(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params().items() if name not in _OF_THE_RUN}
+
+    @contextmanager
+    def _session(self, data: Any, supervision: Supervision) -> Iterator[Session]:
+        """After Ctrl-C the block should keep what it has; the interruption is raised when it ends."""
+        check_choice("--precision", self.precision, _PRECISIONS)
+        if not isinstance(self.checkpoint_every, Real) or not self.checkpoint_every >= 0:
+            raise InputError(f"--checkpoint-every must be 0 or more seconds, not {self.checkpoint_every!r}")
+        path, team, identity = (
+            None if self.checkpoint is None else Path(self.checkpoint),
+            Team(self._works_in_teams),
+            "",
+        )
+        if path is not None:
+            storage.check_writable(path)
+        if path is not None or team.is_joined:
+            arrays = (zlib.crc32(each.tobytes()) for each in (supervision.labels, *vars(supervision.split).values()))
+            identity = hashlib.sha256(str([self._model_params(), data.digest(), *arrays]).encode()).hexdigest()
+            team.check_agrees(identity, self._device())
+        session = Session(team, path, identity, self.checkpoint_every, _PRECISIONS[self.precision])
+        if self.resume:
+            self._say(
+                [
+                    f"going on from {path}"
+                    if session.resume(self._device())
+                    else f"there is no {path}, so starting afresh"
+                ]
+            )
+        elif path is not None and path.exists():
+            self._say([f"starting afresh; --resume would go on from {path}"])
+        with session.active():
+            yield session
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "fitted_"):
@@ -166,12 +216,14 @@ class Estimator:
     def _weighted_as_in_training(self, data: Data) -> Data:
         if data.graph.weighted and not self.fitted_.weighted:
             self._say(["the model was trained without edge weights, so it ignores these"])
-            return data.without_weights()
+            return cast(Data, data.without_weights())
         return data
 
     def _device(self) -> torch.device:
         if self.device == "auto":
-            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+            return (
+                torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+            )
         try:
             return torch.empty(0, device=self.device).device
         except (RuntimeError, AssertionError, TypeError, ImportError) as error:
@@ -206,14 +258,10 @@ class Classifier(Estimator):
         return classes[0] if len(classes) == 1 else classes
 
 
-def weights_of(network: torch.nn.Module) -> dict[str, np.ndarray]:
-    return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
-
-
 def restored(build: Callable[[], Built], weights: dict[str, np.ndarray]) -> Built:
     with ops.seeded(0):  # the first weights are replaced, and must not draw on the global generator
         network = build()
-    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    load_weights(network, weights)
     return network.eval()
 
 
@@ -222,7 +270,7 @@ def embedding_columns(vectors: torch.Tensor) -> list[pl.Series]:
 
 
 def load(path: storage.PathLike, *, device: str = "auto") -> Any:
-    """Open a model file as the fitted estimator that saved it. No code in the file is run."""
+    """Open a model file as the fitted estimator that saved it, on any device. No code in the file is run."""
     content = storage.load(path)
     try:
         estimator = _ESTIMATORS[content["estimator"]](**content["params"], device=device)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from vicinal.data import GraphData, GraphSet
+from vicinal.data import GraphData, GraphSet, Store
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.graph_data import count_edges
 from vicinal.data.supervision import Request
@@ -57,6 +57,17 @@ def collection_facts(graphs: GraphSet) -> dict[str, Any]:
         "node_columns": FeatureEncoder.fit(nodes, [])[1],
         "edge_columns": nodes.edge_columns,
         "read": graphs.summary(),
+    }
+
+
+def store_facts(store: Store) -> dict[str, Any]:
+    return {
+        "nodes": store.graph.n_nodes,
+        "directed": store.graph.directed,
+        "weighted": store.graph.weighted,
+        "degree": _spread(store.graph.degree(weighted=False).numpy()),
+        "node_columns": FeatureEncoder.fit(store.sample(), ["split"])[1],
+        "read": store.summary(),
     }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,9 +13,9 @@ from torch import Tensor
 from vicinal import ops
 from vicinal.models import GraphPredictor, Packed, Recipe
 from vicinal.storage import storable
-from vicinal.tasks.node_training import width_of
-from vicinal.training.loop import Run, Validation, train
+from vicinal.training.loop import Run, Step, train
 from vicinal.training.objectives import Objective
+from vicinal.training.stopping import Validation
 
 _STEPS, _LEAST_BATCH, _MOST_BATCH = 24, 16, 128  # a small collection takes smaller batches, to have steps enough
 _WORK_AT_ONCE = 200_000  # nodes and edges, or slots of fields
@@ -33,7 +34,9 @@ class Shape:
     @staticmethod
     def of(graphs: Packed) -> Shape:
         typical = max(round(graphs.graph.n_nodes / max(np.count_nonzero(graphs.graph.sizes), 1)), 1)
-        return Shape(graphs.x.shape[1], width_of(graphs.edges), graphs.context.shape[1], typical)
+        return Shape(
+            graphs.x.shape[1], 0 if graphs.edges is None else graphs.edges.shape[1], graphs.context.shape[1], typical
+        )
 
     def network(self, recipe: Recipe, n_outputs: int) -> GraphPredictor:
         return recipe.graph_network(self.features, n_outputs, self.edge_features, self.context, self.typical_size)
@@ -66,7 +69,7 @@ class GraphProblem:
         self, recipe: Recipe, graphs: Packed, rows: np.ndarray, val_rows: np.ndarray, label: str | None
     ) -> tuple[GraphPredictor, Run]:
         """``graphs`` are as the recipe's encoder has prepared them."""
-        device, random = graphs.context.device, np.random.default_rng(self.seed)
+        device = graphs.context.device
         size = recipe.batch_size or min(
             np.clip(len(rows) // _STEPS, _LEAST_BATCH, _MOST_BATCH), max(_WORK_AT_ONCE // _work(graphs).mean(), 2)
         )
@@ -74,9 +77,12 @@ class GraphProblem:
             recipe = replace(recipe, weight_decay=recipe.weight_decay * recipe.decay_rows / len(rows))
         loss = self.objective.batch_loss(self.labels, rows, device)
 
-        def losses() -> Iterator[Tensor]:
-            for part in np.array_split(random.permutation(rows), -(-len(rows) // size)):
-                yield loss(network(graphs.take(part)), part)
+        def steps(epoch: int, first: int) -> Iterator[Step]:
+            parts = np.array_split(np.random.default_rng([self.seed, epoch]).permutation(rows), -(-len(rows) // size))
+            return (partial(step, part) for part in parts[first:])
+
+        def step(part: np.ndarray) -> Tensor:
+            return loss(network(graphs.take(part)), part)
 
         with ops.seeded(int(self.seed)):
             network = Shape.of(graphs).network(recipe, self.objective.n_outputs).to(device)
@@ -85,4 +91,4 @@ class GraphProblem:
                 held_out = list(batches(graphs, val_rows))
                 judge = self.objective.judge(self.metric, self.labels[val_rows], device)
                 validate = lambda: judge(torch.cat([network(batch) for batch in held_out]))  # noqa: E731
-            return network, train(network, recipe, losses, validate, label=label)
+            return network, train(network, recipe, steps, validate, label=label)

@@ -17,10 +17,12 @@ from vicinal.data.splits import Split
 from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError, check_choice
 from vicinal.models import GRAPH_MODELS, Recipe
-from vicinal.tasks.estimator import Classifier, Estimator, weights_of
+from vicinal.tasks.estimator import Classifier, Estimator
 from vicinal.tasks.graph_fitting import Fitter, Trained
 from vicinal.tasks.graph_model import GraphModel
 from vicinal.tasks.graph_training import GraphProblem, Shape
+from vicinal.training.loop import weights_of
+from vicinal.training.session import current_session
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -64,34 +66,34 @@ class GraphEstimator(Estimator):
             Fitter(data, encoder, recipe, device),
             GraphProblem(supervision.labels, objective, metric, self.seed),
         )
-        with data.contents.nodes.naming_edges():
+        with self._session(data, supervision) as session, data.contents.nodes.naming_edges():
             if self.cv is None:
                 trained = [fitter.fit(problem, supervision.split, self._label(self.model))]
                 scores = self._held_out(fitter, problem, trained[0], supervision.split)
             else:
                 trained, scores = self._cross_validated(fitter, problem, supervision, groups, by_scaffold)
             final = trained[0]
-            if self.refit or self.cv is not None:
+            if (self.refit or self.cv is not None) and not session.has_stopped:
                 labels, rows = supervision.every_label()
-                final = fitter.refit(replace(problem, labels=labels), rows, trained, self._label("on every label"))
-        summary += self._say(self._remarks(fitter, recipe, final))
-
-        self.history_ = trained[0].run.history
-        self.fitted_ = GraphModel(
-            recipe=recipe,
-            shape=Shape.of(fitter.prepared),
-            weights=weights_of(final.network),
-            ridge=final.ridge,
-            kernel_share=final.kernel_share,
-            label_columns=fitter.label_columns if final.ridge else [],
-            targets=supervision.targets,
-            rules=remembered(data.contents.rules),
-            encoder=encoder if recipe.uses_edge_features or final.ridge else replace(encoder, edges=None),
-            weighted=data.graph.weighted or bool(data.contents.rules.weight),
-            metric=metric,
-            summary=summary,
-            scores={"model": self.model.lower(), **scores},
-        )
+                refitted = fitter.refit(replace(problem, labels=labels), rows, trained, self._label("on every label"))
+                final = final if session.has_stopped else refitted
+            summary += self._say(self._remarks(fitter, recipe, final))
+            self.history_ = trained[0].run.history
+            self.fitted_ = GraphModel(
+                recipe=recipe,
+                shape=Shape.of(fitter.prepared),
+                weights=weights_of(final.network),
+                ridge=final.ridge,
+                kernel_share=final.kernel_share,
+                label_columns=fitter.label_columns if final.ridge else [],
+                targets=supervision.targets,
+                rules=remembered(data.contents.rules),
+                encoder=encoder if recipe.uses_edge_features or final.ridge else replace(encoder, edges=None),
+                weighted=data.graph.weighted or bool(data.contents.rules.weight),
+                metric=metric,
+                summary=summary,
+                scores={"model": self.model.lower(), **scores},
+            )
         return self
 
     def predict(self, data: GraphSet) -> pl.DataFrame:
@@ -123,10 +125,12 @@ class GraphEstimator(Estimator):
         score, labels = problem.objective.score, problem.labels
         parts = {name: rows for name, rows in (("val", split.val), ("test", split.test)) if len(rows)}
         scores = {name: score(labels[rows], fitter.predict(trained, problem, rows)) for name, rows in parts.items()}
-        if not (self.baselines and parts):
+        if not (self.baselines and parts) or current_session().has_stopped:
             return scores
         rows = list(parts.values())[-1]
         guesses = fitter.baselines(problem, split, rows)
+        if current_session().has_stopped:
+            return scores
         return {**scores, "baselines": {name: score(labels[rows], guess) for name, guess in guesses.items()}}
 
     def _cross_validated(
@@ -146,8 +150,12 @@ class GraphEstimator(Estimator):
         for number, split in enumerate(splits, 1):
             own = replace(problem, objective=objective.scaled_to(labels[split.train]), seed=self.seed + number)
             trained.append(fitter.fit(own, split, self._label(f"fold {number} of {self.cv}")))
+            if current_session().has_stopped:
+                return trained, {}
             guess = fitter.predict(trained[-1], own, split.test)
             guesses.append({"test": guess, **(fitter.baselines(own, split, split.test) if self.baselines else {})})
+            if current_session().has_stopped:
+                return trained, {}
             values.append(objective.value(problem.metric, labels[split.test], guess))
             self._say([f"fold {number} of {self.cv}: {problem.metric} {values[-1]:#.4g}"])
 
@@ -175,6 +183,7 @@ class GraphEstimator(Estimator):
             if fitter.encoder.edges is not None and fitter.encoder.edges.columns is not None:
                 remarks.append(f"{self.model} cannot use the edge columns")
         kernel = f", averaged with a kernel that has a share of {final.kernel_share:g}" if final.ridge else ""
+        remarks += ["stopped early, at the user's request"] * current_session().has_stopped
         return [*remarks, f"{self.model}: kept epoch {final.run.kept_epoch} of {len(final.run.history)}{kernel}"]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,19 +11,20 @@ import numpy as np
 import polars as pl
 import torch
 
-from vicinal import ops
-from vicinal.data import GraphData
 from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.rules import Rules
+from vicinal.data.store import Store
 from vicinal.data.targets import Target, prediction_columns
 from vicinal.errors import InputError
-from vicinal.graph import Graph
 from vicinal.models import NodeNetwork, Recipe
 from vicinal.storage import storable
 from vicinal.tasks.estimator import embedding_columns, restored
-from vicinal.tasks.node_training import as_seen_by, predict_all
+from vicinal.tasks.node_inference import exact_outputs, reach
+from vicinal.tasks.node_view import NodeData, View
 from vicinal.training.objectives import objective_for
+
+_CELLS_AT_ONCE = 1 << 23
 
 
 @storable("node_model")
@@ -51,18 +53,40 @@ class NodeModel:
     def is_tied(self) -> bool:
         return self.fingerprint is not None or self.encoder.communities is not None
 
-    def _inputs(self, data: GraphData, device: torch.device) -> tuple[ops.Features, Graph, torch.Tensor | None]:
-        if self.fingerprint is not None and self.fingerprint != data.fingerprint():
+    def frames(
+        self, data: NodeData, ids: pl.Series | None, device: torch.device, budget: int, *, embedding: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """The predictions or embeddings of the nodes with these ids, or of all, some rows at a time."""
+        if isinstance(data, Store) and (self.fingerprint or self.encoder.structure):
+            data = data.load()
+        if self.fingerprint is not None and not isinstance(data, Store) and self.fingerprint != data.fingerprint():
             raise InputError("this model is tied to the graph it was trained on, and this is another")
-        edges = None if self.edge_encoder is None else self.edge_encoder.encode(data).to(device)
-        return self.encoder.encode(data, self.recipe.row_norm, device), as_seen_by(self.network, data.graph), edges
-
-    def predict(self, data: GraphData, device: torch.device) -> pl.DataFrame:
         with data.naming_edges():
-            predictions = predict_all(self.network.to(device), *self._inputs(data, device), objective_for(self.targets))
-        return pl.DataFrame([data.ids, *prediction_columns(self.targets, predictions)])
+            if ids is None:
+                outputs, pieces = self._outputs(data, None, device, budget, embedding), data.id_pieces()
+            else:
+                nodes, ids = data.find(ids)
+                nodes, asked = np.unique(nodes, return_inverse=True)
+                outputs, pieces = self._outputs(data, nodes, device, budget, embedding)[asked], iter([ids])
+        objective, start = objective_for(self.targets), 0
+        for piece in pieces:
+            for part in piece.to_frame().iter_slices(max(_CELLS_AT_ONCE // outputs.shape[1], 1)):
+                own, start = outputs[start : start + part.height], start + part.height
+                columns = (
+                    embedding_columns(own)
+                    if embedding
+                    else prediction_columns(self.targets, objective.predictions(own))
+                )
+                yield part.hstack(columns)
 
-    def embed(self, data: GraphData, device: torch.device) -> pl.DataFrame:
-        with data.naming_edges(), torch.no_grad():
-            vectors = self.network.to(device).embedding(*self._inputs(data, device))
-        return pl.DataFrame([data.ids, *embedding_columns(vectors)])
+    def _outputs(
+        self, data: NodeData, nodes: np.ndarray | None, device: torch.device, budget: int, embedding: bool
+    ) -> torch.Tensor:
+        """For a few nodes, only their neighbourhood is read, unless features or layers take in the whole graph."""
+        if nodes is not None and self.network.n_hops is not None and self.encoder.structure is None:
+            near = nodes
+            for _ in range(self.network.n_hops):
+                near = reach(data.graph, near)
+            data, nodes = data.subset(near, keep_degrees=True), np.searchsorted(near, nodes)
+        view = View.of(data, self.encoder, self.edge_encoder, self.recipe.row_norm)
+        return exact_outputs(self.network.to(device), self.recipe, view, nodes, budget, embedding=embedding)

@@ -1,88 +1,163 @@
-"""Train one network to predict nodes, on the whole graph at once."""
+"""Train one network to predict nodes, on the whole graph or on samples of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vicinal import ops
-from vicinal.data.splits import Split
-from vicinal.graph import Graph
-from vicinal.models import NodeNetwork, Recipe
-from vicinal.ops.dispatch import tuned
+from vicinal.graph.memo import habits
+from vicinal.models import NodeNetwork, ReceptiveField, Recipe
 from vicinal.ops.replay import Replayed
-from vicinal.training.loop import Run, Validation, train
+from vicinal.tasks.node_inference import exact_outputs, outputs_for
+from vicinal.tasks.node_plan import Plan, bytes_needed
+from vicinal.tasks.node_view import View, gathered
+from vicinal.training.loop import Run, Step, train
 from vicinal.training.objectives import Objective
+from vicinal.training.session import current_session
+from vicinal.training.stopping import Validation
 
-_CACHE_BYTES = 32 << 20
+_MOST_SAMPLED_VALIDATION = 20_000
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: NodeNetwork
+    recipe: Recipe  # as adapted to the plan
+    plan: Plan
+    run: Run
 
 
 @dataclass(frozen=True)
 class NodeProblem:
-    graph: Graph
+    """Labels and rows go by the caller's numbers, whatever a view's own."""
+
     labels: np.ndarray
     objective: Objective
     metric: str
     seed: int
     device: torch.device
-    edges: Tensor | None = None  # features, in the graph's edge order
-    order: np.ndarray | None = None  # the caller's number for each node here, if they were renumbered
-
-    def localised(self, width: int) -> NodeProblem:
-        """With neighbours numbered close together, if the hidden features are too large for the cache."""
-        if self.edges is not None or 4 * width * self.graph.n_nodes < _CACHE_BYTES:
-            return self
-        order = tuned().locality_order(self.graph.matrix.pattern)
-        return replace(self, graph=self.graph.permute(order), labels=self.labels[order], order=order)
-
-    def arranged(self, x: ops.Features) -> ops.Features:
-        """The caller's node features in the order used here."""
-        return x if self.order is None else x[self.order]
-
-    def renumbered(self, split: Split) -> Split:
-        if self.order is None:
-            return split
-        return Split(*(np.flatnonzero(np.isin(self.order, rows)) for rows in (split.train, split.val, split.test)))
+    budget: int
+    stated: frozenset[str] = frozenset()  # the recipe's settings that the user gave
 
     def train(
-        self, recipe: Recipe, x: ops.Features, rows: np.ndarray, val_rows: np.ndarray, label: str | None
-    ) -> tuple[NodeNetwork, Run]:
+        self,
+        recipe: Recipe,
+        seen: View,
+        rows: np.ndarray,
+        whole: View,
+        val_rows: np.ndarray,
+        label: str | None,
+        announce: Callable[[Plan], object] = id,
+    ) -> Trained:
+        """Train on the view ``seen`` and validate on ``whole``, which is the same one unless training is inductive."""
+        team = current_session().team
         with ops.seeded(int(self.seed)):
-            network = recipe.network(x.shape[1], self.objective.n_outputs, width_of(self.edges)).to(self.device)
-            outputs = outputs_for(network, x, self.graph, self.edges, rows)
-            loss = self.objective.loss(self.labels[rows], self.device)
-            validate = self.validator(network, x, val_rows) if len(val_rows) and recipe.patience else None
-            return network, train(network, recipe, lambda: [loss(outputs())], validate, label=label, static=True)
+            network = recipe.network(seen.x.shape[1], self.objective.n_outputs, seen.edge_width).to(self.device)
+            plan = Plan.choose(recipe, whole, network, len(rows), self.budget, team.size if team.is_joined else None)
+            announce(plan)
+            recipe, is_same = plan.adapted(recipe, len(rows), set(self.stated)), seen is whole
+            if plan.sampler is None:
+                seen = (seen.localised(recipe.hidden) if recipe.architecture else seen).to(self.device)
+                whole, rows = seen if is_same else whole.to(self.device), rows[np.argsort(seen.rows(rows))]
+                outputs, loss = outputs_for(network, seen, rows), self.objective.loss(self.labels[rows], self.device)
+                steps: Callable[[int, int], Iterator[Step]] = lambda *_: iter([lambda: loss(outputs())])  # noqa: E731
+            else:
+                steps = partial(
+                    self._sampled_steps,
+                    network,
+                    plan,
+                    seen,
+                    rows,
+                    self.objective.batch_loss(self.labels, rows, self.device),
+                )
+            validate = (
+                self._validator(network, recipe, plan, whole, val_rows) if len(val_rows) and recipe.patience else None
+            )
+            run = train(network, recipe, steps, validate, label=label, static=plan.sampler is None)
+        return Trained(network, recipe, plan, run)
 
-    def validator(self, network: NodeNetwork, x: ops.Features, rows: np.ndarray) -> Callable[[], Validation]:
-        outputs = Replayed(outputs_for(network, x, self.graph, self.edges, rows))
+    def outputs(self, trained: Trained, view: View, rows: np.ndarray) -> Tensor:
+        return exact_outputs(trained.network, trained.recipe, view, rows, self.budget)
+
+    def _batches(
+        self, network: NodeNetwork, plan: Plan, view: View, jobs: list[tuple[np.ndarray, int]]
+    ) -> Iterator[Callable[[], Tensor]]:
+        """For each list of nodes and key, a function that gives their outputs. Other threads sample and gather."""
+        from vicinal.sampling.base import ahead
+
+        view = view.seen_by(network)
+        sampler = plan.sampler_for(view.graph)
+        routine: list[Callable[[Any], None]] = []
+
+        def prepared(job: tuple[np.ndarray, int]) -> tuple[Callable[[], Tensor], Any]:
+            batch, edges = sampler.sample(view.rows(job[0]), job[1]), None
+            x, blocks = gathered(view.x, batch.nodes, self.device), batch.blocks
+            if view.edges is not None:
+                edges = [gathered(view.edges, block.edge_numbers, self.device) for block in blocks]
+            for derive in routine:
+                derive(blocks)
+            if plan.sampler == "subgraph":
+                return lambda: network(x, blocks[0], edges and edges[0])[: len(job[0])], blocks
+            return lambda: network(x, ReceptiveField.sampled(blocks, edges)), blocks
+
+        for outputs, blocks in ahead(prepared, jobs):
+            yield outputs
+            if not routine:
+                routine.append(habits(blocks))
+
+    def _sampled_steps(
+        self,
+        network: NodeNetwork,
+        plan: Plan,
+        view: View,
+        rows: np.ndarray,
+        loss: Callable[[Tensor, np.ndarray], Tensor],
+        epoch: int,
+        first: int,
+    ) -> Iterator[Step]:
+        """The ranks of a team share out each batch, so their steps are those that one process would take."""
+        team, random = current_session().team, np.random.default_rng([self.seed, epoch])
+        batches = np.array_split(random.permutation(rows), -(-len(rows) // plan.batch_size))
+        keys = random.integers(2**62, size=len(batches)).tolist()
+        jobs = [(team.share(batch), key + team.rank) for batch, key in zip(batches, keys, strict=True)][first:]
+
+        def step(outputs: Callable[[], Tensor], own: np.ndarray, batch: np.ndarray) -> Tensor:
+            return loss(outputs(), own) * (len(own) / len(batch))
+
+        for outputs, (own, _), batch in zip(
+            self._batches(network, plan, view, jobs), jobs, batches[first:], strict=True
+        ):
+            yield partial(step, outputs, own, batch)
+
+    def _validator(
+        self, network: NodeNetwork, recipe: Recipe, plan: Plan, view: View, rows: np.ndarray
+    ) -> Callable[[], Validation]:
+        """Exact if the graph fits in memory; otherwise on one fixed sample of the rows and their neighbours."""
+        if plan.sampler is None or bytes_needed(recipe, view, network, training=False) <= self.budget:
+            outputs = Replayed(outputs_for(network, view.to(self.device), rows))
+            judge = self.objective.judge(self.metric, self.labels[rows], self.device)
+            return lambda: judge(outputs())
+        team, rows = (
+            current_session().team,
+            np.random.default_rng(self.seed).permutation(rows)[:_MOST_SAMPLED_VALIDATION],
+        )
         judge = self.objective.judge(self.metric, self.labels[rows], self.device)
-        return lambda: judge(outputs())
+        shares = [team.share(part) for part in np.array_split(np.arange(len(rows)), -(-len(rows) // plan.batch_size))]
+        plan = replace(plan, fanouts=(None,) * len(plan.fanouts)) if plan.sampler == "layers" else plan
 
+        def validate() -> Validation:
+            result = torch.zeros(len(rows), self.objective.n_outputs, device=self.device)
+            for share, outputs in zip(
+                shares, self._batches(network, plan, view, [(rows[each], 0) for each in shares]), strict=True
+            ):
+                result[share] = outputs()
+            return judge(team.sum_(result))
 
-def outputs_for(
-    network: NodeNetwork, x: ops.Features, graph: Graph, edges: Tensor | None, rows: np.ndarray
-) -> Callable[[], Tensor]:
-    """A function that runs the network for some nodes, doing only the work that they need."""
-    field = network.receptive_field(as_seen_by(network, graph), rows)
-    inputs = field.inputs(x)
-    return lambda: network(inputs, field, edges)
-
-
-@torch.no_grad()
-def predict_all(
-    network: NodeNetwork, x: ops.Features, graph: Graph, edges: Tensor | None, objective: Objective
-) -> list[np.ndarray]:
-    return objective.predictions(network(x, as_seen_by(network, graph), edges))
-
-
-def as_seen_by(network: NodeNetwork, graph: Graph) -> Graph:
-    return graph if network.uses_weights else graph.with_weights(None)
-
-
-def width_of(edges: Tensor | None) -> int:
-    return 0 if edges is None else edges.shape[1]
+        return validate

@@ -1,5 +1,7 @@
 """Adam, without the two seconds that the first ``torch.optim`` optimiser spends importing the compiler."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -13,8 +15,14 @@ class Adam:
         self.steps = torch.zeros((), device=parameters[0].device)
         self.groups = {decay: [at for at, own in enumerate(decays) if own == decay] for decay in decays}
 
-    def step(self, loss: Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+    @property
+    def state(self) -> list[Tensor]:
+        return [self.steps, *self.means, *self.squares]
+
+    def gradients(self, loss: Tensor) -> Sequence[Tensor]:
+        return torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+
+    def step(self, gradients: Sequence[Tensor]) -> None:
         self.steps += 1
         for decay, members in self.groups.items():
             torch._fused_adam_(

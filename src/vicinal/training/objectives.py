@@ -18,9 +18,9 @@ from torch import Tensor
 
 from vicinal.data.targets import ClassTarget, NumberTarget, Target, fit_numbers
 from vicinal.training import metrics
-from vicinal.training.loop import Validation
 from vicinal.training.metrics import Metric
 from vicinal.training.scores import Outcome, Scores, measure, score
+from vicinal.training.stopping import Validation
 
 _RARE = 0.2  # classes count as imbalanced when the rarest has this share of the commonest's rows, or less
 
@@ -40,20 +40,20 @@ class Objective(ABC):
     def default_metric(self, labels: np.ndarray) -> str: ...
 
     @abstractmethod
-    def _aims(self, labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _aims(self, labels: np.ndarray, device: torch.device | str) -> tuple[Tensor, Tensor]:
         """The labels as the loss takes them, and each one's share of the loss; the shares sum to 1."""
 
     @abstractmethod
     def _errors(self, outputs: Tensor, truth: Tensor) -> Tensor:
         """One for each label, flat."""
 
-    def loss(self, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Tensor]:
+    def loss(self, labels: np.ndarray, device: torch.device | str) -> Callable[[Tensor], Tensor]:
         """The loss of the outputs for some rows, given those rows' labels."""
         truth, shares = self._aims(labels, device)
         return lambda outputs: (self._errors(outputs, truth) * shares.view(-1)).sum()
 
     def batch_loss(
-        self, labels: np.ndarray, rows: np.ndarray, device: torch.device
+        self, labels: np.ndarray, rows: np.ndarray, device: torch.device | str
     ) -> Callable[[Tensor, np.ndarray], Tensor]:
         """An unbiased estimate of the loss of ``rows``, from the outputs and the numbers of a batch of them."""
         (truth, shares), place = self._aims(labels[rows], device), np.zeros(len(labels), np.int64)
@@ -61,11 +61,11 @@ class Objective(ABC):
 
         def estimate(outputs: Tensor, batch: np.ndarray) -> Tensor:
             at = torch.from_numpy(place[batch]).to(device)
-            return (self._errors(outputs, truth[at]) * (shares[at].view(-1) * (len(rows) / len(batch)))).sum()
+            return (self._errors(outputs, truth[at]) * (shares[at].view(-1) * (len(rows) / max(len(batch), 1)))).sum()
 
         return estimate
 
-    def judge(self, metric: str, labels: np.ndarray, device: torch.device) -> Callable[[Tensor], Validation]:
+    def judge(self, metric: str, labels: np.ndarray, device: torch.device | str) -> Callable[[Tensor], Validation]:
         loss = self.loss(labels, device)
 
         def validation(outputs: Tensor) -> Validation:
@@ -150,7 +150,7 @@ class Classification(Objective):
             outputs = outputs.masked_fill(_surplus(tuple(self.sizes), self.width, outputs.device), -1e30)
         return outputs if len(self.sizes) == 1 else outputs.reshape(-1, self.width)
 
-    def _aims(self, labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _aims(self, labels: np.ndarray, device: torch.device | str) -> tuple[Tensor, Tensor]:
         codes = np.nan_to_num(labels, nan=-1).astype(np.int64)
         weights = 1.0 * (codes >= 0)
         if self.balanced:
@@ -192,12 +192,12 @@ class Classification(Objective):
         return outcomes
 
 
-def _on(device: torch.device, array: np.ndarray) -> Tensor:
+def _on(device: torch.device | str, array: np.ndarray) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(array)).to(device)
 
 
 @lru_cache
-def _surplus(sizes: tuple[int, ...], width: int, device: torch.device) -> Tensor:
+def _surplus(sizes: tuple[int, ...], width: int, device: torch.device | str) -> Tensor:
     with torch.inference_mode(False):
         return (torch.arange(width) >= torch.tensor(sizes)[:, None]).flatten().to(device)
 
@@ -223,7 +223,7 @@ class Regression(Objective):
     def default_metric(self, labels: np.ndarray) -> str:
         return "rmse" if len(self.targets) == 1 else "r2"  # several targets may differ in their units
 
-    def _aims(self, labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+    def _aims(self, labels: np.ndarray, device: torch.device | str) -> tuple[Tensor, Tensor]:
         truth = _on(device, self.as_numbers(labels)).float()
         return truth.nan_to_num(), ~truth.isnan() / (~truth.isnan()).sum().clamp(min=1)
 

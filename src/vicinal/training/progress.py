@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(label: str | None, n_epochs: int) -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str | None, n_epochs: int, n_done: int = 0) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with each epoch's loss. The bar shows only in a terminal or a notebook."""
     from rich import console, progress
 
@@ -23,5 +23,5 @@ def progress_bar(label: str | None, n_epochs: int) -> Iterator[Callable[[float],
     with progress.Progress(
         *columns, console=screen, transient=True, refresh_per_second=4, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(label, total=n_epochs, loss=float("nan"))
+        task = bar.add_task(label, total=n_epochs, completed=n_done, loss=float("nan"))
         yield lambda loss: bar.update(task, advance=1, loss=loss)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -25,9 +25,10 @@ class Setting(NamedTuple):
     depth: int
     overall: float  # the share of the kernel on overall features
     penalty: float
+    normalised: bool = True
 
 
-SUBTREE = [Setting(*each) for each in product((1, 3, 5), (0.0,), (0.003, 0.03, 0.3))]
+SUBTREE = [Setting(*each) for each in product((1, 3, 5), (0.0,), (0.005, 0.05, 0.5, 5.0), (True, False))]
 BLENDED = [Setting(*each) for each in product((2, 5), (0.2, 0.7, 0.97), (0.005, 0.03, 0.2, 1.0))]
 
 
@@ -39,6 +40,7 @@ class KernelRidge:
     known: Profiles
     depth: int
     overall: float
+    normalised: bool
     coefficients: np.ndarray  # (known graphs, outputs)
     intercept: np.ndarray
 
@@ -51,12 +53,11 @@ class KernelRidge:
         wanted = torch.from_numpy(objective.as_numbers(labels[rows])).float()
         centred = wanted - wanted.nanmean(0).nan_to_num()
         sample, aims = graphs[rows[:_MOST_FOR_CHOOSING]], centred[:_MOST_FOR_CHOOSING]
-        overlap, closeness = cache(lambda depth: sample.overlap(sample, depth)), cache(lambda: sample.closeness(sample))
+        overlap, closeness = cache(partial(sample.overlap, sample)), cache(lambda: sample.closeness(sample))
 
         def left_out(setting: Setting) -> Tensor:
-            gram = (
-                overlap(setting.depth).lerp(closeness(), setting.overall) if setting.overall else overlap(setting.depth)
-            )
+            gram = overlap(setting.depth, setting.normalised)
+            gram = gram.lerp(closeness(), setting.overall) if setting.overall else gram
             return _solve(gram, aims, setting.penalty, leave_one_out=True)
 
         guesses = {setting: left_out(setting) for setting in settings}
@@ -64,18 +65,21 @@ class KernelRidge:
         scale, intercept = objective.calibrate(guesses[best], labels[rows])
         known = graphs[rows]
         known = Profiles(known.rounds[: best.depth + 1], known.vectors)
-        coefficients = _solve(_kernel(known, known, best.depth, best.overall), centred, best.penalty)
-        return KernelRidge(known, best.depth, best.overall, scale * coefficients.numpy(), intercept)
+        coefficients = _solve(_kernel(known, known, best.depth, best.overall, best.normalised), centred, best.penalty)
+        return KernelRidge(known, best.depth, best.overall, best.normalised, scale * coefficients.numpy(), intercept)
 
     def outputs(self, graphs: Profiles, rows: np.ndarray) -> Tensor:
         parts = (graphs[rows[start : start + _AT_ONCE]] for start in range(0, len(rows), _AT_ONCE))
         coefficients = torch.from_numpy(self.coefficients).double()
-        sums = [_kernel(part, self.known, self.depth, self.overall).double() @ coefficients for part in parts]
+        sums = [
+            _kernel(part, self.known, self.depth, self.overall, self.normalised).double() @ coefficients
+            for part in parts
+        ]
         return (torch.cat(sums) + torch.from_numpy(self.intercept)).float()
 
 
-def _kernel(left: Profiles, right: Profiles, depth: int, overall: float) -> Tensor:
-    overlap = left.overlap(right, depth)
+def _kernel(left: Profiles, right: Profiles, depth: int, overall: float, normalised: bool) -> Tensor:
+    overlap = left.overlap(right, depth, normalised)
     return overlap.lerp_(left.closeness(right), overall) if overall else overlap
 
 

@@ -19,7 +19,6 @@ from vicinal.models import Packed, Recipe
 from vicinal.storage import storable
 
 _WIDEST_DENSE = 256  # a batch's features are few, so narrow ones are quicker dense
-_CPU = torch.device("cpu")
 
 
 @storable("graph_set_features")
@@ -59,17 +58,17 @@ class SetEncoder:
         """Without the features that were worked out from the edges."""
         return replace(self, nodes=replace(self.nodes, structure=None), descriptors=None)
 
-    def encode(self, graphs: GraphSet, device: torch.device = _CPU) -> Packed:
+    def encode(self, graphs: GraphSet) -> Packed:
         contents = graphs.contents
-        x = self.nodes.encode(contents.nodes, "length", device)
+        x = self.nodes.encode(contents.nodes, "length")
         if not x.shape[1]:
-            x = torch.ones(x.shape[0], 1, device=device)
+            x = torch.ones(x.shape[0], 1)
         if isinstance(x, SparseMatrix) and x.shape[1] <= _WIDEST_DENSE:
-            x = ops.dense(x, torch.empty(0, device=device))
+            x = ops.dense(x, torch.empty(0))
         parts = self.columns.encode(contents.table, contents.rules, "length", len(graphs))
         if self.descriptors is not None:
             parts += self.descriptors.encode(graphs.descriptors, "length")
         context = joined(parts, len(graphs))
         context = torch.from_numpy(context if isinstance(context, np.ndarray) else context.toarray())
-        edges = None if self.edges is None else self.edges.encode(contents.nodes).to(device)
-        return Packed(graphs.graph, x, edges, context.to(device))
+        edges = None if self.edges is None else self.edges.encode(contents.nodes)
+        return Packed(graphs.graph, x, edges, context)

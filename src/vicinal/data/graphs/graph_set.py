@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -113,6 +114,9 @@ class GraphSet:
 
     def without_weights(self) -> GraphSet:
         return GraphSet.of(replace(self.contents, nodes=self.contents.nodes.without_weights()))
+
+    def digest(self) -> str:
+        return str([self.contents.nodes.digest(), self.contents.table.digest(), zlib.crc32(self.graph.starts.data)])
 
     def summary(self) -> list[str]:
         graph = self.graph

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from vicinal.data.graph_data import check_named_columns, names
+from vicinal.data.graph_data import check_named_columns, stated_rules
 from vicinal.data.graphs import networkx
 from vicinal.data.graphs.graph_set import GraphSet
 from vicinal.data.graphs.joined import GRAPH_ID, join
@@ -33,8 +33,7 @@ def read_graphs(
 
     Tables are paths or frames. The other keywords are those of :func:`read_graph`.
     """
-    lists = {option: names(rules.get(option)) for option in ("ignore", "keep", "categorical")}
-    return read_source(graphs, nodes, edges, Rules(smiles=smiles, **(rules | lists)))
+    return read_source(graphs, nodes, edges, stated_rules(smiles=smiles, **rules))
 
 
 def read_source(source: Any, nodes: Any, edges: Any, stated: Rules, habits: Rules | None = None) -> GraphSet:

@@ -22,7 +22,8 @@ GRAIN = 1 << 17  # multiply-adds that repay waking a thread
 _Task = ctypes.CFUNCTYPE(None, ctypes.py_object)
 _call_task = _Task(lambda task: task())
 # The GNU entry point, which the LLVM and Intel runtimes offer too. It is not found on Windows.
-_omp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_runtime = ctypes.CDLL(torch._C.__file__)
+_omp_parallel = getattr(_runtime, "GOMP_parallel", None)
 if _omp_parallel is not None:
     _omp_parallel.argtypes, _omp_parallel.restype = [_Task, ctypes.py_object, ctypes.c_uint, ctypes.c_uint], None
 _omp_address = ctypes.cast(_omp_parallel or 0, ctypes.c_void_p).value or 0
@@ -37,6 +38,13 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def work_alone() -> None:
+    """Keep the calling thread from starting a team that would fight the training step's for the cores."""
+    torch.get_num_threads()  # PyTorch sets a thread's count when first asked
+    if hasattr(_runtime, "omp_set_num_threads"):
+        _runtime.omp_set_num_threads(1)
 
 
 @taped
