@@ -1,6 +1,7 @@
 """The side-by-side table of speed and memory: python benchmarks/speed.py [WORD...] [--device cuda]
 
-Words pick the cases whose names contain them. DGL runs if DGL_PYTHON names an interpreter that has it.
+Words pick the cases whose names contain them. DGL and pyg-lib run if DGL_PYTHON and PYG_LIB_PYTHON name
+interpreters that have them.
 """
 
 import argparse
@@ -25,14 +26,16 @@ SPARSE = [*DENSE, ("pyg", "sparse features"), ("pyg", "CSR, sparse features"), (
 WIDE = [*CSR, ("dgl", "default")]
 BY_HAND = [("torch", "plain PyTorch")]
 DEFAULT = ("pyg", "default")
+SAMPLING = {"data": "large", "fanouts": [15, 10, 5], "peers": [("pyg_lib", "pyg-lib"), ("dgl", "default")]}
+INTERPRETERS = {"dgl": "DGL_PYTHON", "pyg_lib": "PYG_LIB_PYTHON"}
 
 
 def epoch(data, hidden, layers, steps, peers):
-    return {"data": data, "hidden": hidden, "layers": layers, "steps": steps, "peers": peers}
+    return {"kind": "epoch", "data": data, "hidden": hidden, "layers": layers, "steps": steps, "peers": peers}
 
 
 def layer(name, peers, width=64, data="large", **more):
-    return {"data": data, "layer": name, "width": width, "steps": 7, "peers": peers, **more}
+    return {"kind": "layer", "data": data, "layer": name, "width": width, "steps": 7, "peers": peers, **more}
 
 
 CASES = {
@@ -72,6 +75,7 @@ CASES = {
     "layer: spectral, 4,000 nodes": layer("spectral", BY_HAND, data="small"),
     **{
         f"filter: 64 signals, 30 terms, {dtype}": {
+            "kind": "filter",
             "data": "large",
             "terms": 30,
             "dtype": dtype,
@@ -79,6 +83,11 @@ CASES = {
             "peers": [("pygsp", "PyGSP")],
         }
         for dtype in ("float32", "float64")
+    },
+    "sampling: 15-10-5, a million edges": {"kind": "sampling", **SAMPLING, "steps": 100},
+    **{
+        f"sampled: GraphSAGE epoch, 3 x {n}": {"kind": "sampled", **SAMPLING, "hidden": n, "steps": 1}
+        for n in (64, 256)
     },
 }
 
@@ -98,6 +107,8 @@ def stage(name, root):
 
 def on_gpu(case):
     """Against PyG alone. An edge list may be its best there, and on a small graph so may CUDA graphs."""
+    if case["kind"] not in ("epoch", "layer"):
+        return {**case, "device": "cuda", "peers": []}
     peers = [peer for peer in dict.fromkeys([*EDGE_LIST, *case["peers"]]) if peer[0] == "pyg"]
     peers += [("pyg", "compiled, CUDA graphs")] * (case["data"] != "large")
     return {**case, "device": "cuda", "steps": max(case["steps"], 40), "peers": peers}
@@ -108,7 +119,7 @@ def measure(library, variant, case, folder):
         if case["device"] == "cuda":  # the device's memory is counted apart, so one process will do
             result = worker.run(library, variant, case, folder)
         else:
-            python = os.environ["DGL_PYTHON"] if library == "dgl" else sys.executable
+            python = os.environ[INTERPRETERS[library]] if library in INTERPRETERS else sys.executable
             command = [python, HERE / "worker.py", library, variant, json.dumps(case), folder]
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
@@ -141,7 +152,7 @@ def row(name, case, folder, skipped):
         )
         return f"{cell(results[peer], ours)}: {peer[1]}" if peer else "-"
 
-    return [name, cell(ours), best("pyg", "torch", "pygsp"), cell(results.get(DEFAULT), ours), best("dgl")]
+    return [name, cell(ours), best("pyg", "pyg_lib", "torch", "pygsp"), cell(results.get(DEFAULT), ours), best("dgl")]
 
 
 def whole_processes(root):
@@ -176,7 +187,7 @@ def main():
     parser.add_argument("--skip", action="append", default=[], help="leave out the peers whose names contain this")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     arguments = parser.parse_args()
-    skipped = arguments.skip + ["dgl"] * ("DGL_PYTHON" not in os.environ)
+    skipped = arguments.skip + [library for library, name in INTERPRETERS.items() if name not in os.environ]
     print("| Case | vicinal | PyG at its best, or the named peer | PyG's default | DGL |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as root:
         for name, case in CASES.items():

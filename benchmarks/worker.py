@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-WARM_UP = 1
+WARM_UP, BATCH = 1, 1024
 
 
 def load(folder):
@@ -110,6 +110,21 @@ def filter_steps(peer, variant, case, data):
     return timed(peer.heat_filter(data.adjacency, signals, case["terms"]), WARM_UP + case["steps"], "cpu")
 
 
+def sampling_steps(peer, variant, case, data):
+    """The seconds that each batch takes for a million of its edges."""
+    sample, random, seconds = peer.sampler(data.adjacency, case["fanouts"]), np.random.default_rng(0), []
+    for _ in range(WARM_UP + case["steps"]):
+        nodes = torch.from_numpy(random.choice(data.train, BATCH, replace=False))
+        started, n_edges = time.perf_counter(), sample(nodes)
+        seconds.append((time.perf_counter() - started) / n_edges * 1e6)
+    return seconds
+
+
+def sampled_epochs(peer, variant, case, data):
+    """GraphSAGE. The warm-up is a few batches, not a whole epoch."""
+    return [peer.sampled_epoch(case, data, nodes, BATCH, variant) for nodes in (data.train[: 3 * BATCH], data.train)]
+
+
 def run(library, variant, case, folder):
     warnings.simplefilter("ignore")
     peer, on_gpu = importlib.import_module(f"contenders.with_{library}"), case["device"] == "cuda"
@@ -118,7 +133,14 @@ def run(library, variant, case, folder):
         gc.collect()
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
-    steps = layer_steps if "layer" in case else filter_steps if "terms" in case else epochs
+    kinds = {
+        "epoch": epochs,
+        "layer": layer_steps,
+        "filter": filter_steps,
+        "sampling": sampling_steps,
+        "sampled": sampled_epochs,
+    }
+    steps = kinds[case["kind"]]
     seconds = steps(peer, variant, case, load(Path(folder)))
     if on_gpu:
         peak = torch.cuda.max_memory_allocated() - before

@@ -72,8 +72,11 @@ def test_uniform_subsets_are_equally_likely():
     subsets = Counter(map(bytes, drawn(NeighborSampler(graph, [2]).sample(targets)) > 0))
     assert len(subsets) == 10
     assert chisquare(list(subsets.values())).pvalue > 0.01
-    graph, targets = fans(n=70)  # a large fanout is drawn in another way
+    graph, targets = fans(n=70)  # a high degree, and a large fanout, are drawn in other ways
     assert chisquare((drawn(NeighborSampler(graph, [50]).sample(targets), 70) == 0).sum(0)).pvalue > 0.01
+    kept = drawn(NeighborSampler(graph, [9]).sample(targets), 70) > 0
+    assert (kept.sum(1) == 9).all()
+    assert chisquare(kept.sum(0)).pvalue > 0.01
 
 
 @pytest.mark.parametrize("by_weight", [False, True])

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import dgl
 import torch
+from contenders.loops import sage_epoch
 from dgl import nn
 
 LAYERS = {
@@ -24,3 +25,23 @@ def layers(name, widths, adjacency, variant, device, **keywords):
         aggregate = nn.GraphConv(widths[1], widths[1], weight=False, **keywords)
         calls[0] = lambda x: aggregate(graph, x @ made[0].weight)
     return list(zip(made, calls, strict=True))
+
+
+def _graph(adjacency):
+    graph = dgl.from_scipy(adjacency).formats("csc")
+    graph.create_formats_()
+    return graph
+
+
+def sampler(adjacency, fanouts):
+    graph, own = _graph(adjacency), dgl.dataloading.NeighborSampler(fanouts[::-1])
+    return lambda nodes: sum(block.num_edges() for block in own.sample(graph, nodes)[2])
+
+
+def sampled_epoch(case, data, nodes, batch_size, variant):
+    own, x = dgl.dataloading.NeighborSampler(case["fanouts"][::-1]), torch.from_numpy(data.features)
+    loader = dgl.dataloading.DataLoader(
+        _graph(data.adjacency), torch.from_numpy(nodes), own, batch_size=batch_size, shuffle=True
+    )
+    batches = ((x.index_select(0, inputs), blocks, targets) for inputs, targets, blocks in loader)
+    return sage_epoch(LAYERS["sage"], lambda layer, h, blocks, depth: layer(blocks[depth], h), batches, case, data)

@@ -56,3 +56,22 @@ def epochs(case, data, n_steps):
     )
     model.fit(vicinal.GraphData(vicinal.Graph.from_scipy(data.adjacency), data.features), data.labels, split)
     return [epoch.seconds for epoch in model.history_]
+
+
+def sampler(adjacency, fanouts):
+    own = vicinal.sampling.NeighborSampler(vicinal.Graph.from_scipy(adjacency), fanouts)
+    return lambda nodes: own.sample(nodes).n_edges
+
+
+def sampled_epoch(case, data, nodes, batch_size, variant):
+    split = np.full(len(data.labels), "", "U5")
+    split[nodes] = "train"
+    keywords = {
+        "hidden": case["hidden"],
+        "fanouts": case["fanouts"],
+        "batch_size": batch_size,
+        "device": case["device"],
+    }
+    model = vicinal.NodeClassifier(model="sage", layers=3, epochs=1, patience=None, verbose=False, **keywords)
+    model.fit(vicinal.GraphData(vicinal.Graph.from_scipy(data.adjacency), data.features), data.labels, split)
+    return model.history_[0].seconds

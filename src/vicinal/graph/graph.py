@@ -168,10 +168,12 @@ class Graph(Immutable):
 
     def whole_degrees(self, nodes: np.ndarray) -> Tensor:
         """Some nodes' weighted in-degrees, in the graph that this one was cut from if it was."""
-        if self.whole_degree is None and not self.weighted:
-            indptr = self.matrix.pattern.indptr.numpy()
-            return torch.from_numpy((indptr[1:].take(nodes) - indptr.take(nodes)).astype(np.float64))
-        return (self._weighted_degrees() if self.whole_degree is None else self.whole_degree)[nodes]
+        degrees = self._weighted_degrees() if self.whole_degree is None else self.whole_degree
+        return (
+            degrees[nodes]
+            if degrees.requires_grad or not degrees.is_cpu
+            else torch.from_numpy(degrees.numpy().take(nodes))
+        )
 
     @memoised
     def _weighted_degrees(self) -> Tensor:

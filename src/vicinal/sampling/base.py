@@ -15,10 +15,10 @@ from torch import Tensor
 from vicinal.errors import InputError
 from vicinal.graph import Graph
 from vicinal.graph.arrays import as_indices
-from vicinal.graph.block import Block
 from vicinal.jit import inlined
 from vicinal.ops.cpu.threads import work_alone
 from vicinal.ops.sparse import check_graph
+from vicinal.sampling.blocks import Block
 
 Item, Sample = TypeVar("Item"), TypeVar("Sample")
 _MOST_THREADS = 6
@@ -116,3 +116,10 @@ def uniform(state: np.uint64) -> tuple[np.uint64, float]:
     z = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return state, (np.int64(z >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@inlined
+def below(state: np.uint64, limit: int) -> tuple[np.uint64, int]:
+    """The next state, and a whole number from 0 up to ``limit``."""
+    state, share = uniform(state)
+    return state, np.int64(share * limit)

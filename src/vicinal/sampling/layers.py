@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from vicinal.graph import Graph, SparseMatrix
-from vicinal.graph.block import Block, Operator
 from vicinal.graph.memo import memoised
 from vicinal.jit import kernel
 from vicinal.sampling.base import Batch, Sampler, limits
+from vicinal.sampling.blocks import Block, Operator
 from vicinal.sampling.neighbours import NeighborSampler
 
 

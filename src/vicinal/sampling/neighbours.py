@@ -8,11 +8,12 @@ import torch
 
 from vicinal.errors import InputError
 from vicinal.graph import Graph, Pattern, SparseMatrix
-from vicinal.graph.block import Block
-from vicinal.graph.numbering import Numbering, numbering_of
 from vicinal.graph.pattern import offsets
 from vicinal.jit import inlined, kernel
-from vicinal.sampling.base import Batch, Sampler, first_state, limits, uniform
+from vicinal.ops.cpu import simd
+from vicinal.sampling.base import Batch, Sampler, below, first_state, limits, uniform
+from vicinal.sampling.blocks import Block
+from vicinal.sampling.numbering import Numbering, numbering_of
 
 _MOST_FOR_FLOYD = 48  # his method compares each draw with all before it
 
@@ -49,9 +50,8 @@ class NeighborSampler(Sampler[Batch]):
 
     def _hop(self, numbering: Numbering, fanout: int | None, state: np.ndarray) -> Block:
         graph, pattern = self.graph, self.graph.matrix.pattern
-        indptr = pattern.indptr.numpy()
-        first = indptr.take(numbering.nodes)
-        degrees = indptr[1:].take(numbering.nodes) - first
+        first, degrees = np.empty((2, len(numbering.nodes)), np.int64)
+        _extents(pattern.indptr.numpy(), numbering.nodes, first, degrees)
         most = degrees if fanout is None else np.minimum(degrees, fanout)
         starts, weights = offsets(most), graph.matrix.values
         entries, factors = np.empty(starts[-1], np.int32), np.empty(starts[-1] * (fanout is not None), np.float32)
@@ -82,33 +82,43 @@ class NeighborSampler(Sampler[Batch]):
 
 
 @kernel
+def _extents(indptr: Any, nodes: Any, first: Any, degrees: Any) -> None:
+    for at in range(len(nodes)):
+        simd.prefetch(indptr, nodes[min(at + 32, len(nodes) - 1)], 1)
+        first[at] = indptr[np.uint64(nodes[at])]
+        degrees[at] = indptr[np.uint64(nodes[at] + 1)] - first[at]
+
+
+@kernel
 def _uniformly(first: Any, degrees: Any, state: Any, starts: Any, entries: Any, factors: Any) -> None:
     random = state[0]
     for row in range(len(first)):
-        chosen, degree = entries[starts[row] : starts[row + 1]], degrees[row]
-        count = len(chosen)
+        start, stop, degree, entry = np.uint64(starts[row]), np.uint64(starts[row + 1]), degrees[row], first[row]
+        count = np.int64(stop - start)
         if count == degree:
-            for at in range(count):
-                chosen[at] = first[row] + at
+            for at in range(start, stop):
+                entries[at], entry = entry, entry + 1
+        elif degree < 64:  # the bits of one word say which are taken
+            taken, at = 0, start
+            for last in range(degree - count, degree):
+                random, place = below(random, last + 1)
+                place += (last - place) * (taken >> place & 1)
+                entries[at], taken, at = entry + place, taken | 1 << place, at + np.uint64(1)
         elif count <= _MOST_FOR_FLOYD:
-            for at in range(count):
-                random, share = uniform(random)
-                last = degree - count + at
-                entry, is_taken = np.int32(first[row] + np.int64(share * (last + 1))), False
-                for earlier in range(at):
-                    is_taken |= chosen[earlier] == entry
-                chosen[at] = first[row] + last if is_taken else entry
+            for at in range(start, stop):
+                last = degree - np.int64(stop - at)
+                random, place = below(random, last + 1)
+                for earlier in range(start, at):
+                    place = last if entries[earlier] == entry + place else place
+                entries[at] = entry + place
         else:
-            at = 0
             for place in range(degree):
                 random, share = uniform(random)
-                if share * (degree - place) < count - at:
-                    chosen[at] = first[row] + place
-                    at += 1
+                if share * (degree - place) < count:
+                    entries[np.int64(stop) - count], count = entry + place, count - 1
         if len(factors):
-            factor, own = np.float32(degree / count), factors[starts[row] : starts[row + 1]]
-            for at in range(count):
-                own[at] = factor
+            for at in range(start, stop):
+                factors[at] = np.float32(degree) / np.float32(stop - start)
     state[0] = random
 
 

@@ -5,10 +5,10 @@ import torch
 
 from vicinal.errors import InputError
 from vicinal.graph import Graph
-from vicinal.graph.block import induced
-from vicinal.graph.numbering import numbering_of
 from vicinal.graph.pattern import ranges
 from vicinal.sampling.base import Batch, Sampler, check_counts
+from vicinal.sampling.blocks import induced
+from vicinal.sampling.numbering import numbering_of
 
 
 class SubgraphSampler(Sampler[Batch]):

@@ -23,7 +23,7 @@ from vicinal.data.store import layout
 from vicinal.data.table import Table
 from vicinal.errors import InputError
 from vicinal.graph import Graph, Pattern, SparseMatrix
-from vicinal.graph.block import induced
+from vicinal.sampling.blocks import induced
 from vicinal.scratch import scratch_array
 from vicinal.storage import PathLike
 

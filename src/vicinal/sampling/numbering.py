@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from vicinal.jit import kernel
+from vicinal.ops.cpu import simd
 
+_AHEAD = 64
 _AS_GIVEN = np.empty(0, np.int32)
 _spare: list[np.ndarray] = []  # tables that are all zeros again
 
@@ -48,9 +50,13 @@ def numbering_of(n_nodes: int, first: np.ndarray) -> Iterator[Numbering]:
 @kernel
 def _number(nodes: Any, picks: Any, count: int, table: Any, met: Any, numbers: Any) -> int:
     """Whether a node is new cannot be predicted, so the second loop has no branch."""
+    last = len(numbers) - 1
     for at in range(len(numbers)):
+        if len(picks):
+            simd.prefetch(nodes, picks[np.uint64(min(at + _AHEAD, last))], 1)
         numbers[at] = nodes[np.uint64(picks[at] if len(picks) else at)]
     for at in range(len(numbers)):
+        simd.prefetch(table, numbers[np.uint64(min(at + _AHEAD, last))], 1)
         node = np.uint64(numbers[at])
         known = table[node]
         met[np.uint64(count)] = node

@@ -13,9 +13,9 @@ from torch import Tensor
 from vicinal.errors import InputError
 from vicinal.graph.graph import Graph
 from vicinal.graph.matrix import SparseMatrix
-from vicinal.graph.numbering import numbering_of
 from vicinal.graph.pattern import Pattern
 from vicinal.jit import kernel
+from vicinal.sampling.numbering import numbering_of
 
 Allocate: TypeAlias = Callable[[Any, Any], np.ndarray]  # as np.empty(shape, dtype)
 
