@@ -35,9 +35,14 @@ def test_help_and_import_load_no_heavy_library():
 
 
 def test_each_flag_is_a_keyword():
-    assert {*flags.READING, *flags.COLUMNS, "edges", "nodes"} == set(inspect.signature(vicinal.read_graph).parameters)
+    assert {*flags.READING, *flags.COLUMNS, *flags.SIDES, "edges", "nodes"} == set(
+        inspect.signature(vicinal.read_graph).parameters
+    )
     assert {*flags.FILTERING, "data"} == set(inspect.signature(vicinal.filter_columns).parameters)
     assert {*flags.TRAINING, *flags.CLASSES, *flags.FOR_NODES} == set(vicinal.NodeClassifier().get_params())
+    assert {*flags.TRAINING, *flags.FOR_LINKS} == set(vicinal.LinkPredictor().get_params())
+    assert {*flags.TRAINING, *flags.FOR_EDGES} == set(vicinal.EdgeRegressor().get_params())
+    assert {*flags.TRAINING, *flags.FOR_EMBEDDING} == set(vicinal.NodeEmbedder().get_params())
     assert {*flags.TRAINING, *flags.FOR_GRAPHS} == set(vicinal.GraphRegressor().get_params())
 
 

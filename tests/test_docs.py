@@ -14,7 +14,10 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] 
 def test_examples(page, network, write, cli, tmp_path, monkeypatch):
     write("machines.csv", network[0])
     write("links.csv", network[1])
-    write("molecules.csv", "smiles,solubility\n" + "".join(f"{'C' * n}{end},{1.5 - n / 2}\n" for n in range(1, 9) for end in "NOS"))
+    write(
+        "molecules.csv",
+        "smiles,solubility\n" + "".join(f"{'C' * n}{end},{1.5 - n / 2}\n" for n in range(1, 9) for end in "NOS"),
+    )
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):

@@ -16,7 +16,7 @@ import vicinal
 from vicinal import Graph, GraphBatch, GraphClassifier, GraphRegressor, GraphSet, InputError, nn, ops, read_graphs
 from vicinal.data.folds import folds
 from vicinal.models import GRAPH_MODELS, Fingerprint, Packed
-from vicinal.tasks.graph_training import Shape
+from vicinal.tasks.graphs.training import Shape
 from vicinal.training.ridge import _solve
 
 QUICK = {"epochs": 4, "hidden": 8, "baselines": False, "verbose": False}

@@ -96,7 +96,7 @@ def test_renumbering_for_the_cache_changes_no_result(data, monkeypatch):
         return NodeClassifier(dropout=0, **QUICK).fit(data, "status")
 
     plain = fitted()
-    monkeypatch.setattr("vicinal.tasks.node_view._CACHE_BYTES", 0)
+    monkeypatch.setattr("vicinal.training.view._CACHE_BYTES", 0)
     renumbered = fitted()
     assert value(renumbered.scores_["test"], "log_loss") == pytest.approx(
         value(plain.scores_["test"], "log_loss"), 1e-2

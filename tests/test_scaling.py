@@ -28,8 +28,8 @@ def test_every_model_trains_on_samples_and_predicts_the_same_in_chunks(name, dat
     assert any(line.startswith("sampled training") for line in model.summary_)
     expected, embedding, ids = model.predict(data), model.embed(data), ["m0599", "m0007", "m0599"]
     assert_frame_equal(model.predict(data, ids), expected[[599, 7, 599]], abs_tol=1e-5)
-    monkeypatch.setattr("vicinal.tasks.node_inference.CHUNK", 20_000)
-    monkeypatch.setattr("vicinal.tasks.node_inference.bytes_needed", lambda *_, **__: 2 * 10**6)
+    monkeypatch.setattr("vicinal.training.inference.CHUNK", 20_000)
+    monkeypatch.setattr("vicinal.training.inference.bytes_needed", lambda *_, **__: 2 * 10**6)
     model.set_params(memory="1MB")
     assert_frame_equal(model.predict(data), expected, abs_tol=1e-5)
     assert_frame_equal(model.embed(data, ids), embedding[[599, 7, 599]], abs_tol=1e-4)

@@ -15,11 +15,24 @@ if TYPE_CHECKING:
     from vicinal.graph.canonical import canonical_form, is_isomorphic
     from vicinal.graph.colouring import wl_features
     from vicinal.graph.fields import receptive_fields
-    from vicinal.tasks import GraphClassifier, GraphRegressor, NodeClassifier, NodeRegressor, filter_columns, load
+    from vicinal.tasks import (
+        EdgeClassifier,
+        EdgeRegressor,
+        GraphClassifier,
+        GraphRegressor,
+        LinkPredictor,
+        NodeClassifier,
+        NodeEmbedder,
+        NodeRegressor,
+        filter_columns,
+        load,
+    )
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "EdgeClassifier",
+    "EdgeRegressor",
     "Graph",
     "GraphBatch",
     "GraphClassifier",
@@ -27,9 +40,11 @@ __all__ = [
     "GraphRegressor",
     "GraphSet",
     "InputError",
+    "LinkPredictor",
     "MissingExtraError",
     "ModelFileError",
     "NodeClassifier",
+    "NodeEmbedder",
     "NodeRegressor",
     "NotFittedError",
     "SparseMatrix",
@@ -61,7 +76,18 @@ _HOMES = {
     "graph.colouring": ("wl_features",),
     "graph.fields": ("receptive_fields",),
     "data": ("GraphData", "Store", "open_store", "prepare", "GraphSet", "read_graphs", "read_graph", "read_planetoid"),
-    "tasks": ("GraphClassifier", "GraphRegressor", "NodeClassifier", "NodeRegressor", "filter_columns", "load"),
+    "tasks": (
+        "EdgeClassifier",
+        "EdgeRegressor",
+        "LinkPredictor",
+        "NodeEmbedder",
+        "GraphClassifier",
+        "GraphRegressor",
+        "NodeClassifier",
+        "NodeRegressor",
+        "filter_columns",
+        "load",
+    ),
 }
 
 

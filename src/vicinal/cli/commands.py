@@ -1,4 +1,4 @@
-"""The commands."""
+"""The program, and its smaller commands."""
 
 import shlex
 import sys
@@ -8,51 +8,28 @@ from typing import Annotated, Any
 import typer
 
 import vicinal
-from vicinal.cli.flags import (
-    CLASSES,
-    COLUMNS,
-    FILTERING,
-    FOR_GRAPHS,
-    FOR_NODES,
-    READING,
-    RUNNING,
-    SMILES,
-    TRAINING,
-    with_flags,
+from vicinal.cli import flags
+from vicinal.cli.fit import fit
+from vicinal.cli.flags import COLUMNS, READING, with_flags
+from vicinal.cli.options import (
+    PLAIN,
+    AsJson,
+    Edges,
+    MaybeEdges,
+    MaybeGraphs,
+    Nodes,
+    Output,
+    StoreFolder,
 )
+from vicinal.cli.predict import embed, predict
 from vicinal.cli.printing import print_facts, print_json
-from vicinal.cli.steps import (
-    check_model_output,
-    check_not_an_input,
-    check_table_output,
-    deliver,
-    fit_and_report,
-    predict_and_deliver,
-    read_nodes,
-)
+from vicinal.cli.steps import check_not_an_input, check_table_output, deliver, read_nodes
 from vicinal.errors import InputError
 
-_PLAIN: dict[str, Any] = {"rich_markup_mode": None, "no_args_is_help": True}
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **_PLAIN)
-fit = typer.Typer(help="Train a model, score it and save it.", **_PLAIN)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **PLAIN)
 app.add_typer(fit, name="fit")
-
-Edges = Annotated[Path, typer.Option(metavar="FILE", help="The edge table: CSV, TSV, Parquet or a workbook.")]
-Nodes = Annotated[Path | None, typer.Option(metavar="FILE", help="The node table: an id and other columns.")]
-Output = Annotated[
-    Path | None,
-    typer.Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .parquet, .jsonl or .xlsx. Default: print CSV."),
-]
-MaybeEdges = Annotated[Path | None, typer.Option(metavar="FILE", help="The edge table.")]
-_GRAPHS = typer.Option(metavar="SOURCE", help="A TU zip or folder, a table of SMILES, or a table of graphs.")
-MaybeGraphs = Annotated[Path | None, _GRAPHS]
-StoreFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="What prepare wrote, in place of the tables.")]
-Ids = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of the nodes wanted. Default: all.")]
-Model = Annotated[Path, typer.Argument(help="A file that fit saved.")]
-ModelOutput = Annotated[Path | None, typer.Option("-o", "--output", metavar="MODEL", help="The file to save.")]
-_TARGET = typer.Option(metavar="COL", help="The column to predict. Repeat it for several.")
-Kind = Annotated[bool | None, typer.Option("--classification/--regression", help="Default: by the target's values.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+app.command()(predict)
+app.command()(embed)
 
 
 def _show_version(asked: bool) -> None:
@@ -66,97 +43,6 @@ def overview(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Graph convolutional networks that start from your tables. Try: vicinal demo"""
-
-
-@fit.command("nodes")
-@with_flags(reading=READING | COLUMNS, training=TRAINING | CLASSES | FOR_NODES)
-def fit_nodes(
-    *,
-    edges: MaybeEdges = None,
-    nodes: Nodes = None,
-    store: StoreFolder = None,
-    target: Annotated[list[str], _TARGET],
-    split: Annotated[str | None, typer.Option(metavar="COL", help="A column of train, val and test.")] = None,
-    output: ModelOutput = None,
-    classification: Kind = None,
-    as_json: AsJson = False,
-    reading: dict[str, Any],
-    training: dict[str, Any],
-) -> None:
-    """Predict a column of the node table."""
-    from vicinal.tasks.nodes import request_for
-    from vicinal.training.team import under_torchrun
-
-    check_model_output(output, edges, nodes)
-    with under_torchrun(training.get("device")):
-        data = read_nodes(edges, nodes, store, reading)
-        if classification is None:
-            classification = request_for(data, target, split)[0].suggests_classes()
-        fit_and_report("Node", classification, training, (data, target, split), output, as_json)
-
-
-@fit.command("graphs")
-@with_flags(reading=SMILES | READING | COLUMNS, training=TRAINING | CLASSES | FOR_GRAPHS)
-def fit_graphs(
-    *,
-    graphs: Annotated[Path, _GRAPHS],
-    nodes: Nodes = None,
-    edges: MaybeEdges = None,
-    target: Annotated[list[str] | None, _TARGET] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="COL", help="A column of train, val and test; for molecules also 'scaffold'.")
-    ] = None,
-    output: ModelOutput = None,
-    classification: Kind = None,
-    as_json: AsJson = False,
-    reading: dict[str, Any],
-    training: dict[str, Any],
-) -> None:
-    """Predict for whole graphs, such as molecules."""
-    from vicinal.tasks.graphs import request_for
-
-    check_model_output(output, graphs, edges, nodes)
-    data = vicinal.read_graphs(graphs, nodes, edges, **reading)
-    if classification is None:
-        classification = request_for(data, target, split)[0].suggests_classes()
-    fit_and_report("Graph", classification, training, (data, target, split), output, as_json)
-
-
-@app.command()
-@with_flags(reading=SMILES | READING, running=RUNNING)
-def predict(
-    model: Model,
-    *,
-    graphs: MaybeGraphs = None,
-    edges: MaybeEdges = None,
-    nodes: Nodes = None,
-    store: StoreFolder = None,
-    ids: Ids = None,
-    output: Output = None,
-    reading: dict[str, Any],
-    running: dict[str, Any],
-) -> None:
-    """Predict with a saved model. Tables are read as they were in training, unless a flag says otherwise."""
-    predict_and_deliver(model, graphs, nodes, edges, store, ids, output, reading, running)
-
-
-@app.command()
-@with_flags(reading=SMILES | READING, running=RUNNING)
-def embed(
-    model: Model,
-    *,
-    graphs: MaybeGraphs = None,
-    edges: MaybeEdges = None,
-    nodes: Nodes = None,
-    store: StoreFolder = None,
-    ids: Ids = None,
-    level: Annotated[str | None, typer.Option(metavar="WHAT", help="For whole graphs: graphs or nodes.")] = None,
-    output: Output = None,
-    reading: dict[str, Any],
-    running: dict[str, Any],
-) -> None:
-    """Write the vectors that a saved model computes for each node or graph."""
-    predict_and_deliver(model, graphs, nodes, edges, store, ids, output, reading, running, level or "")
 
 
 @app.command()
@@ -185,7 +71,7 @@ def prepare(
 
 
 @app.command()
-@with_flags(reading=SMILES | READING | COLUMNS)
+@with_flags(reading=flags.SMILES | flags.SIDES | READING | COLUMNS)
 def inspect(
     model: Annotated[Path | None, typer.Argument(help="A file that fit saved.")] = None,
     *,
@@ -216,7 +102,7 @@ def inspect(
 
 
 @app.command("filter")
-@with_flags(reading=READING | {"ignore": COLUMNS["ignore"]}, filtering=FILTERING)
+@with_flags(reading=READING | {"ignore": COLUMNS["ignore"]}, filtering=flags.FILTERING)
 def filter_table(
     *,
     edges: Edges,

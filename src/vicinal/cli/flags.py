@@ -58,15 +58,24 @@ TRAINING: Group = {
 }
 SMILES: Group = {"smiles": (str, "COL", "The column of SMILES. Default: one named like that.")}
 CLASSES: Group = {"class_weight": (str, "HOW", "'balanced' favours rare classes.")}
-FOR_NODES: Group = {
+ON_ONE_GRAPH: Group = {
     "graph_features": (str, "KIND", "auto (the default), none, structure or communities."),
-    "inductive": (bool, "", "Hide the held-out nodes and their edges from training."),
     "memory": (str, "AMOUNT", "Such as 4GB. Past it, work goes in samples or chunks."),
-    "batch_size": (int, "N", "Nodes in a training step. It asks for sampled training."),
+    "batch_size": (int, "N", "Nodes or pairs in a training step. It asks for sampled training."),
     "fanouts": (str, "N,N...", "Neighbours to sample at each hop, such as 15,10,5; 'all' takes all."),
     "sampler": (str, "NAME", "neighbours, weighted, layers or subgraph."),
 }
-RUNNING: Group = {"device": TRAINING["device"], "memory": FOR_NODES["memory"]}
+RUNNING: Group = {"device": TRAINING["device"], "memory": ON_ONE_GRAPH["memory"]}
+SIDES: Group = {"bipartite": (bool, "", "Whether sources and targets have ids of their own, as users and items do.")}
+FOR_NODES: Group = ON_ONE_GRAPH | {"inductive": (bool, "", "Hide the held-out nodes and their edges from training.")}
+FOR_EDGES: Group = ON_ONE_GRAPH | {"known_labels": (bool, "", "Whether other edges' labels are inputs. Default: yes.")}
+FOR_EMBEDDING: Group = ON_ONE_GRAPH | {"dimensions": (int, "N", "The length of a node's vector.")}
+FOR_LINKS: Group = FOR_EMBEDDING | {
+    "decoder": (str, "KIND", "dot, mlp, or neighbours: an MLP that also sees the paths between the two nodes."),
+    "val_share": (float, "SHARE", "Of the links, to validate on. Default: 0.05."),
+    "test_share": (float, "SHARE", "Of the links, to test on. Default: 0.1."),
+    "recall_at": (int, "K", "The K of recall@K. Default: 10."),
+}
 FOR_GRAPHS: Group = {
     "cv": (int, "K", "Score by K-fold cross-validation, then train on every label."),
     "readout": (str, "KIND", "sum, mean, max, attention, sum+mean, sum+max or sum+mean+max."),

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 
 from vicinal.data.columns import ColumnEncoder, joined
@@ -44,16 +43,11 @@ class EdgeEncoder:
         if self.columns is not None:
             if data.edge_table is None:
                 raise InputError("the model needs the columns of an edge table; read the graph with read_graph")
-            edges = data.row_edges
-            n_rows = len(edges)
+            n_rows = data.row_ends.shape[1]
             rows = joined(self.columns.encode(data.edge_table, data.rules, "length", n_rows), n_rows)
             if graph.n_edges * rows.shape[1] > _MOST_CELLS:
                 raise InputError(f"{rows.shape[1]:,} features on each edge are too many; leave some out with --ignore")
-            at = np.flatnonzero(edges >= 0)
-            members = sp.csr_array((np.ones(len(at), np.float32), (edges[at], at)), shape=(graph.n_edges, n_rows))
-            if not graph.directed:
-                members = members + members[graph.edge_ids(*graph.edges()[::-1]).numpy()]
-            parts.append(sp.diags_array(1 / members.sum(axis=1)) @ members @ rows)
+            parts.append(data.row_means() @ rows)
         dense = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
         return torch.from_numpy(np.hstack(dense, dtype=np.float32))
 

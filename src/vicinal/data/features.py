@@ -51,7 +51,7 @@ class FeatureEncoder:
         return replace(self, structure=NumberEncoder.fit(structural_features(data.graph)))
 
     def with_communities(self, data: GraphData, seed: int) -> FeatureEncoder:
-        return replace(self, communities=Communities.fit(data.graph, data.ids, seed))
+        return replace(self, communities=Communities.fit(data.graph, data.keys, seed))
 
     def encode(self, data: GraphData, row_norm: str) -> ops.Features:
         matrix = joined(self._parts(data, row_norm), data.graph.n_nodes)
@@ -68,8 +68,10 @@ class FeatureEncoder:
             parts += self.structure.encode(structural_features(data.graph), row_norm)
             parts.append(np.ones((data.graph.n_nodes, 1), np.float32))  # in a regular graph nothing else is left
         if self.communities is not None:
-            parts.append(self.communities.encode(data.graph, data.ids))
-        return parts
+            parts.append(self.communities.encode(data.graph, data.keys))
+        if data.is_target is not None:
+            parts.append(np.column_stack([~data.is_target, data.is_target]).astype(np.float32))
+        return parts if any(part.shape[1] for part in parts) else [np.ones((data.graph.n_nodes, 1), np.float32)]
 
     def encode_store(self, store: Store, row_norm: str) -> ops.Features:
         """A piece at a time, into temporary files. The first piece decides between dense and sparse."""

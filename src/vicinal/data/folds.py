@@ -16,11 +16,19 @@ def deal(strata: np.ndarray, groups: np.ndarray, shares: Sequence[float], seed: 
     _, examples, group, sizes = np.unique(groups[shuffled], return_index=True, return_inverse=True, return_counts=True)
     _, stratum, totals = np.unique(strata[shuffled], return_inverse=True, return_counts=True)
     wanted, filled, parts = np.outer(totals, shares), np.zeros(len(shares)), np.empty(len(sizes), np.int64)
-    for at in np.lexsort((examples, -sizes)):
+    order = np.lexsort((examples, -sizes))
+    for at in order[sizes[order] > 1]:
         own = wanted[stratum[examples[at]]]
         parts[at] = part = (own - 1e-6 * filled / len(groups)).argmax()
         own[part] -= sizes[at]
         filled[part] += sizes[at]
+    singles = order[sizes[order] == 1]
+    for at, own in enumerate(wanted):  # single rows fill what is left, all at once
+        members, room = singles[stratum[examples[singles]] == at], own.clip(0) + 1e-9
+        places = (np.arange(len(members)) + 0.5) / max(len(members), 1) * room.sum()
+        turned = np.argsort(filled / shares, kind="stable")[::-1]
+        parts[members] = turned[np.searchsorted(room[turned].cumsum(), places)]
+        filled += np.bincount(parts[members], minlength=len(shares))
     return parts[group][np.argsort(shuffled)]
 
 

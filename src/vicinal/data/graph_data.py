@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ import polars as pl
 import scipy.sparse as sp
 import torch
 
+from vicinal.data.bipartite import link_sides, qualified
 from vicinal.data.cells import as_text
-from vicinal.data.linking import Linked, edge_header, link, node_header, rows_of_ids
+from vicinal.data.linking import Linked, edge_header, end_columns, id_keys, link, node_header, positions, rows_of_ids
 from vicinal.data.rules import Rules
 from vicinal.data.sources import open_table, to_frame, to_series
-from vicinal.data.table import Table
+from vicinal.data.table import Table, first, folded
 from vicinal.errors import InputError, NegativeWeightError, suggestion
 from vicinal.graph import Graph
 from vicinal.graph.arrays import as_array, checked_csr
@@ -56,7 +57,7 @@ class GraphData:
     @classmethod
     def _from_tables(cls, edges: Table, nodes: Table | None, stated: Rules, habits: Rules | None) -> GraphData:
         rules = stated.over(applicable(habits, edges, nodes)) if habits else stated
-        return cls.of(link(edges, nodes, rules), (edges, nodes, stated))
+        return cls.of((link_sides if rules.bipartite else link)(edges, nodes, rules), (edges, nodes, stated))
 
     @property
     def graph(self) -> Graph:
@@ -87,10 +88,63 @@ class GraphData:
         ignored = [table.find(name) for name in self.rules.ignore or []] if table else []
         return [name for name in table.columns if name not in ignored] if table else []
 
-    @property
+    @cached_property
+    def row_ends(self) -> np.ndarray:
+        """(2, rows): the nodes of each row of the edge table. Without one, the graph's edges are the rows."""
+        if self.edge_table is not None:
+            return self._linked.ends
+        ends = np.array([end.numpy() for end in self.graph.edges()])
+        return ends if self.graph.directed else ends[:, ends[0] <= ends[1]]
+
+    @cached_property
     def row_edges(self) -> np.ndarray:
-        """The edge that each row of the edge table belongs to; -1 if that edge weighs 0."""
-        return self.graph.edge_ids(*self._linked.ends).numpy()
+        """The edge that each row belongs to; -1 if that edge weighs 0."""
+        return self.graph.edge_ids(*self.row_ends).numpy()
+
+    @property
+    def row_table(self) -> Table:
+        """The edge rows' other columns, with their weights."""
+        table, weights = self.edge_table or Table("the edges", pl.DataFrame()), self._linked.weights
+        if weights is None or not self.rules.weight:
+            return table
+        return replace(table, frame=pl.DataFrame([*table.frame, pl.Series(self.rules.weight, weights)]))
+
+    def row_means(self) -> sp.csr_array:
+        """The matrix that gives each edge the mean of its rows."""
+        graph, edges = self.graph, self.row_edges
+        at = np.flatnonzero(edges >= 0)
+        members = sp.csr_array((np.ones(len(at), np.float32), (edges[at], at)), shape=(graph.n_edges, len(edges)))
+        if not graph.directed:
+            members = members + members[graph.edge_ids(*graph.edges()[::-1]).numpy()]
+        return sp.diags_array(1 / members.sum(axis=1)) @ members
+
+    @property
+    def is_target(self) -> np.ndarray | None:
+        """For each node, if the graph is bipartite."""
+        return self._linked.is_target
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it matters which node of a pair is its source."""
+        return self.graph.directed or self.is_target is not None
+
+    @cached_property
+    def sides(self) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes that a link may lead from, and those that it may lead to."""
+        nodes = np.arange(self.graph.n_nodes)
+        return (nodes, nodes) if self.is_target is None else (nodes[~self.is_target], nodes[self.is_target])
+
+    @cached_property
+    def keys(self) -> pl.Series:
+        """Text that tells each node from every other."""
+        return as_text(self.ids) if self.is_target is None else qualified(self.ids, self.is_target)
+
+    def id_columns(self) -> list[pl.Series]:
+        sides = [] if self.is_target is None else [pl.Series("side", np.where(self.is_target, "target", "source"))]
+        return [self.ids, *sides]
+
+    def end_ids(self, ends: np.ndarray) -> list[pl.Series]:
+        return [self.ids.gather(nodes).alias(name) for name, nodes in zip(("source", "target"), ends, strict=True)]
 
     @property
     def rules(self) -> Rules:
@@ -100,10 +154,18 @@ class GraphData:
     def read_as(self, habits: Rules) -> GraphData:
         """The same tables, read as a model's training tables were."""
         data = self
-        if self._origin is not None:
-            edges, nodes, stated = self._origin
-            if stated.over(applicable(habits, edges, nodes)).over(self.rules).linking() != self.rules.linking():
+        if (
+            self._origin is not None
+            and folded(self.rules.weight or "") in map(folded, habits.ignore or [])
+            and not habits.weight
+        ):
+            data = self.unweighted_by(str(self.rules.weight))  # it may be the target
+        if data._origin is not None:
+            edges, nodes, stated = data._origin
+            if stated.over(applicable(habits, edges, nodes)).over(data.rules).linking() != data.rules.linking():
                 data = GraphData._from_tables(edges, nodes, stated, habits)
+        if (data.is_target is not None) != bool(habits.bipartite):
+            raise InputError(f"the model was trained {'with' if habits.bipartite else 'without'} --bipartite")
         if data.graph.directed or self._origin is not None:  # a symmetric matrix may stand for a directed graph
             check_direction(data.graph, habits)
         return data
@@ -115,10 +177,46 @@ class GraphData:
     def id_pieces(self) -> Iterator[pl.Series]:
         return iter([self.ids])
 
-    def find(self, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
-        """The nodes with these ids, and the ids as they are held here."""
-        nodes = rows_of_ids(ids, self.ids, "the graph")
+    def find(self, ids: Any) -> tuple[np.ndarray, pl.Series]:
+        """The nodes with these ids, and the ids as they are held here. In a bipartite graph they are sources."""
+        nodes = self.sides[0][rows_of_ids(id_list(ids), self.ids.gather(self.sides[0]), "the graph")]
         return nodes, self.ids.gather(nodes)
+
+    def find_pairs(self, pairs: Any) -> np.ndarray:
+        """(2, rows): the nodes in each row of a table of sources and targets."""
+
+        def has_header(row: list[str], below: pl.DataFrame) -> bool:
+            return not as_text(self.ids).is_in(row[:2]).any() and bool(edge_header(row, below, None) is not False)
+
+        table, ends = open_table(pairs, "pair", Rules(encoding=self.rules.encoding), has_header), []
+        for column, side in zip(end_columns(table, applicable(self.rules, table, None)), self.sides, strict=True):
+            places = positions(id_keys(table, column), as_text(self.ids.gather(side)))
+            if (at := first(places.is_null())) is not None:
+                kind = "node" if self.is_target is None else ("source", "target")[len(ends)]
+                raise table.error(at, f"the graph has no {kind} with the id {column[at]!r}", column.name)
+            ends.append(side[places.to_numpy()])
+        return np.array(ends)
+
+    def with_rows(self, rows: np.ndarray) -> GraphData:
+        """The same nodes, with only some of the edge rows."""
+        linked, graph, weights = self._linked, self.graph, self._linked.weights
+        if self.edge_table is None and graph.weighted:
+            weights = graph.matrix.dense_values().numpy(force=True)[self.row_edges]
+        ends, weights = self.row_ends[:, rows], None if weights is None else weights[rows]
+        part = Graph.from_edges(*ends, graph.n_nodes, weights, graph.directed, merge=self.rules.merge or "auto")  # type: ignore[misc]
+        data = GraphData.of(
+            replace(linked, graph=part, edges=linked.edges and linked.edges.take(rows), ends=ends, weights=weights)
+        )
+        data.features = self.features
+        return data
+
+    def unweighted_by(self, name: str) -> GraphData:
+        """Read again, with the column of weights as an ordinary one."""
+        assert self._origin is not None
+        edges, nodes, stated = self._origin
+        return GraphData._from_tables(
+            edges, nodes, replace(stated, weight=None, ignore=[*(stated.ignore or []), name]), None
+        )
 
     def subset(self, nodes: np.ndarray, *, keep_degrees: bool = False) -> GraphData:
         """Some rising nodes and the edges among them, which may be normalised by their degrees here."""
@@ -127,7 +225,10 @@ class GraphData:
         graph, ends = Graph(part.matrix, self.graph.whole_degrees(nodes) if keep_degrees else None), place[linked.ends]
         rows = np.flatnonzero((ends >= 0).all(0))
         tables = linked.nodes.take(nodes), linked.edges and linked.edges.take(rows)
-        data = GraphData.of(Linked(graph, linked.ids.gather(nodes), *tables, ends[:, rows], linked.rules, []))
+        is_target = None if linked.is_target is None else linked.is_target[nodes]
+        data = GraphData.of(
+            Linked(graph, linked.ids.gather(nodes), *tables, ends[:, rows], linked.rules, [], None, is_target)
+        )
         data.features = None if self.features is None else self.features[nodes]
         return data
 
@@ -146,8 +247,8 @@ class GraphData:
         return str([*(zlib.crc32(np.ascontiguousarray(part).data) for part in parts), *tables, self.rules])
 
     def without_weights(self) -> GraphData:
-        data = copy.copy(self)
-        data._linked = replace(self._linked, graph=self.graph.with_weights(None))
+        data = GraphData.of(replace(self._linked, graph=self.graph.with_weights(None)), self._origin)
+        data.features = self.features
         return data
 
     def naming_edges(self) -> AbstractContextManager[None]:
@@ -157,10 +258,13 @@ class GraphData:
         """A layer may have met the edge in a block, under other numbers, so it is looked up again."""
         weight = self.graph.weight.numpy()
         rows = np.flatnonzero(np.append(weight, 0)[self.row_edges] < 0)
-        ends = self._linked.ends[:, rows[0]] if len(rows) else [end[weight.argmin()] for end in self.graph.edges()]
-        source, target = map(int, ends)
+        if not len(rows):
+            return InputError(
+                "an edge has a negative weight once some of its rows are held out; to do without, pass --ignore"
+            )
+        source, target = self.row_ends[:, rows[0]].tolist()
         problem = negative_weight(self.ids[source], self.ids[target])
-        if self.edge_table is None or not len(rows):
+        if self.edge_table is None:
             return InputError(problem)
         return self.edge_table.error(int(rows[0]), f"{problem}. To do without, pass --ignore", self.rules.weight)
 
@@ -241,6 +345,13 @@ def ids_and_columns(ids: Any, columns: Any, count: int, role: str) -> tuple[pl.S
     return ids, table
 
 
+def id_list(ids: Any) -> pl.Series:
+    ids = to_series("id", [ids] if np.isscalar(ids) else ids)
+    if not len(ids):
+        raise InputError("no ids were given to predict for")
+    return ids
+
+
 def count_edges(graph: Graph) -> int:
     """As users count them: an undirected edge once."""
     source, target = graph.edges()
@@ -292,6 +403,7 @@ def read_graph(
     nodes: Any = None,
     *,
     directed: bool | None = None,
+    bipartite: bool | None = None,
     id: str | None = None,
     edge_source: str | None = None,
     edge_target: str | None = None,
@@ -314,6 +426,7 @@ def read_graph(
 
     Args:
         directed: Whether messages flow only from source to target. Undirected unless stated.
+        bipartite: Whether sources and targets have ids of their own, as users and items do.
         id: The node table's id column; else ``id``, else its first.
         edge_source, edge_target: The ends; else source/target, from/to or src/dst, else the first two columns.
         weight: The edges' weights; else a column named ``weight``.
@@ -328,6 +441,7 @@ def read_graph(
     """
     rules = stated_rules(
         directed=directed,
+        bipartite=bipartite,
         id=id,
         edge_source=edge_source,
         edge_target=edge_target,

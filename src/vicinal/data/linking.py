@@ -25,6 +25,8 @@ class Linked:
     ends: np.ndarray  # (2, edge rows): the node numbers of each row's source and target
     rules: Rules  # with the inferred choices filled in
     notes: list[str]
+    weights: np.ndarray | None = None  # of each edge row
+    is_target: np.ndarray | None = None  # for each node, if the graph is bipartite
 
 
 def node_header(row: list[str], below: pl.DataFrame) -> bool:
@@ -100,7 +102,7 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         merge=rules.merge or "auto",
     )
     graph = Graph.from_edges(ends[0], ends[1], len(ids), weights, bool(rules.directed), merge=str(rules.merge))
-    return Linked(graph, ids.alias("id"), nodes, edges, ends, rules, notes)
+    return Linked(graph, ids.alias("id"), nodes, edges, ends, rules, notes, weights)
 
 
 def unknown_id(key: str, column: str, table: str) -> str:
@@ -165,6 +167,7 @@ def edge_weights(edges: Table, column: pl.Series, source: pl.Series, target: pl.
     if (at := first(~weights.is_finite().fill_null(False))) is not None:
         found = "no weight" if column[at] is None else f"weight {column[at]}"
         problem = f"the edge {source[at]} -> {target[at]} has {found}; weights must be finite numbers"
+        problem += f". If these are no weights, or are to be predicted, pass --ignore {column.name}"
         raise edges.error(at, problem, column.name)
     return weights.to_numpy()
 

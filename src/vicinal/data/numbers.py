@@ -78,9 +78,11 @@ class NumberEncoder:
 
 
 def normalised_rows(block: sp.csr_array, row_norm: str) -> sp.csr_array:
-    """Scale each row to a ``"sum"`` or a ``"length"`` of 1, in place. A gap counts as 0."""
+    """Scale each row to a ``"sum"`` or a ``"length"`` of 1, or leave it if ``"none"``, in place. A gap counts as 0."""
     block.data[~np.isfinite(block.data)] = 0
     block.eliminate_zeros()
+    if row_norm == "none":
+        return block
     size = abs(block).sum(axis=1) if row_norm == "sum" else np.sqrt(block.astype(float).power(2).sum(axis=1))
     block.data /= np.repeat(size, np.diff(block.indptr))
     return block

@@ -27,6 +27,7 @@ class Rules:
     decimal: str | None = None
     encoding: str | None = None
     date_format: str | None = None
+    bipartite: bool | None = None
     smiles: str | None = None
 
     def over(self, fallback: Rules) -> Rules:
@@ -36,4 +37,4 @@ class Rules:
 
     def linking(self) -> tuple[object, ...]:
         """The rules that decide which graph two tables make."""
-        return self.directed, self.id, self.edge_source, self.edge_target, self.weight, self.merge
+        return self.directed, self.id, self.edge_source, self.edge_target, self.weight, self.merge, self.bipartite

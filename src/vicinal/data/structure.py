@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 8192
 
 def structural_features(graph: Graph) -> np.ndarray:
     """Degrees, the neighbours' degrees, PageRank, triangles and clustering. They mean the same in any graph."""
-    plain, simple = graph.with_weights(None), _simple(graph)
+    plain, simple = graph.with_weights(None), simple_matrix(graph)
     degree = torch.from_numpy(simple.sum(axis=1)).double()
     columns = [
         *(plain.degree(way).log1p() for way in ("in", "out")),
@@ -43,7 +43,7 @@ def structural_features(graph: Graph) -> np.ndarray:
     return torch.stack([column.double() for column in columns], 1).numpy().round(6)
 
 
-def _simple(graph: Graph) -> sp.csr_array:
+def simple_matrix(graph: Graph) -> sp.csr_array:
     """The undirected 0/1 matrix without self-loops."""
     source, target = graph.edges()
     return Graph.from_edges(source[source != target], target[source != target], graph.n_nodes).matrix.to_scipy()
@@ -62,6 +62,18 @@ def _triangles(simple: sp.csr_array) -> np.ndarray:
     return counts[np.argsort(order)]
 
 
+def smooth_basis(simple: sp.csr_array, basis: torch.Tensor) -> tuple[torch.Tensor, Graph]:
+    """Subspace iteration on the normalised adjacency, regularised so that small components don't dominate; and that."""
+    degree = simple.sum(axis=1)
+    scale = sp.diags_array((degree + degree.mean() + 1e-9) ** -0.5)
+    operator = Graph.from_scipy(scale @ simple @ scale)
+    for _ in range(8):
+        for _ in range(5):
+            basis = ops.spmm(operator, basis, scale=2.5, add=basis)  # the shift favours the smooth end of the spectrum
+        basis = torch.linalg.qr(basis).Q.contiguous()
+    return basis, operator
+
+
 @storable("communities")
 @dataclass(frozen=True)
 class Communities:
@@ -73,16 +85,9 @@ class Communities:
 
     @staticmethod
     def fit(graph: Graph, ids: pl.Series, seed: int) -> Communities:
-        """Subspace iteration on the normalised adjacency, regularised so that small components don't dominate."""
-        simple, random = _simple(graph), np.random.default_rng(seed)
-        degree = simple.sum(axis=1)
-        scale = sp.diags_array((degree + degree.mean() + 1e-9) ** -0.5)
-        operator = Graph.from_scipy(scale @ simple @ scale)
-        basis = torch.from_numpy(random.standard_normal((graph.n_nodes, min(_DIMENSIONS, graph.n_nodes)), np.float32))
-        for _ in range(8):
-            for _ in range(5):
-                basis = ops.spmm(operator, basis) + 0.4 * basis  # the shift favours the smooth end of the spectrum
-            basis = torch.linalg.qr(basis).Q
+        simple, random = simple_matrix(graph), np.random.default_rng(seed)
+        start = random.standard_normal((graph.n_nodes, min(_DIMENSIONS, graph.n_nodes)), np.float32)
+        (basis, operator), degree = smooth_basis(simple, torch.from_numpy(start)), simple.sum(axis=1)
         basis = basis * (basis * ops.spmm(operator, basis)).sum(0).clamp(min=0)
         basis[torch.from_numpy(degree == 0)] = 0
         coordinates = torch.nn.functional.normalize(basis, dim=1) * basis.shape[1] ** 0.5
@@ -95,7 +100,7 @@ class Communities:
         """A new node takes the mean of its nearest known neighbours."""
         known_ids = pl.Series(json.loads(self.ids.tobytes()), dtype=pl.String)
         now_at = positions(known_ids, as_text(ids)).fill_null(-1).to_numpy()
-        undirected, ends = Graph.from_scipy(_simple(graph)), now_at[self.landmarks]
+        undirected, ends = Graph.from_scipy(simple_matrix(graph)), now_at[self.landmarks]
         survives = undirected.edge_ids(*ends[:, (ends >= 0).all(0)]) >= 0
         if not len(survives) or survives.float().mean() < 0.5:
             raise InputError(

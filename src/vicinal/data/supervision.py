@@ -33,6 +33,10 @@ class Supervision:
     held_out: np.ndarray  # the rows marked for validation or test, with a label or without
     notes: list[str]
 
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [self.labels, *vars(self.split).values()]
+
     def spread(self, rows: np.ndarray | None, n_rows: int) -> Supervision:
         """For labels that were given for only some of all the rows."""
         if rows is None:

@@ -10,8 +10,9 @@ from numbers import Real
 from typing import Any
 
 from vicinal import nn
-from vicinal.errors import InputError, listing
+from vicinal.errors import InputError, check_choice, listing
 from vicinal.models.network import Network, NodeNetwork
+from vicinal.models.pairs import DECODERS, PairNetwork
 from vicinal.models.patchy import PatchySan
 from vicinal.models.special import GCNII, LGCN, EdgeStateNetwork
 from vicinal.models.whole import Diffusion, Fingerprint, GraphEncoder, GraphPredictor, Pooled, Stack
@@ -81,6 +82,8 @@ class Recipe:
     stop_on_trend: bool = False  # stop when the loss tops its recent mean, and keep the last weights, not the best
     tied_to_graph: bool = False
     batch_size: int | None = None  # None leaves it to the task
+    decoder: str | None = None  # for pairs of nodes
+    dimensions: int = 64  # of the vectors that it takes
     sampler: str | None = None
     fanouts: Sequence[int] | None = None
     decay_rows: int | None = None  # past so many training graphs, the weight decay falls in proportion
@@ -108,6 +111,7 @@ class Recipe:
                 raise InputError(f"--options: {name} cannot be {value!r}; its default is {default!r}")
         if is_whole and (self.skip or self.norm):
             raise InputError(f"{self.architecture} has its own connections and takes neither --skip nor --norm")
+        check_choice("--decoder", self.decoder or "dot", DECODERS)
         if self.architecture in ENCODERS and self.readout:
             raise InputError(f"{self.architecture} has its own readout")
 
@@ -155,6 +159,29 @@ class Recipe:
             joints: dict[str, Any] = {"skip": self.skip, "norm": self.norm, "readout": self.readout}
             encoder = Stack(self._convolution(edge_features), in_features, **sizes, **joints)
         return GraphPredictor(encoder, context, out_features, hidden=max(self.hidden, _HEAD), dropout=self.dropout)
+
+    def pair_network(
+        self,
+        in_features: int,
+        edge_features: int,
+        pair_features: int,
+        out_features: int | None,
+        directed: bool,
+        ordered: bool,
+    ) -> PairNetwork:
+        """Without ``out_features`` it scores links, by a dot product to which any MLP adds.
+
+        ``directed`` gives a node one vector as a source and another as a target. ``ordered`` is for the MLP.
+        """
+        if self.decoder is None and out_features:
+            return PairNetwork(self.network(in_features, out_features, edge_features), None, None)
+        width, mlp = self.dimensions * (1 + directed), None
+        encoder = self.network(in_features, width, edge_features)
+        if self.decoder != "dot":
+            mlp = nn.MLPDecoder(
+                width, out_features or 1, pair_features=pair_features, dropout=self.dropout, directed=ordered
+            )
+        return PairNetwork(encoder, None if out_features else nn.DotDecoder(directed=directed), mlp)
 
     def decays(self, names: list[str]) -> list[float]:
         """The weight decay of each of a network's parameters."""

@@ -1,7 +1,8 @@
-"""The tables from a model's name to its recipe, for nodes and for whole graphs."""
+"""The tables from a model's name to its recipe, for each task."""
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from vicinal.models.recipe import Recipe
 
@@ -106,3 +107,62 @@ GRAPH_MODELS: dict[str, Recipe] = {
     "mlp": _stack(None, epochs=30),
     "patchy-san": _whole("patchy-san", dropout=0.5, learning_rate=0.002, weight_decay=0.05, decay_rows=1000, epochs=30),
 }
+
+
+def _encoders(**settings: Any) -> dict[str, Recipe]:
+    """Every network for nodes, as it is built there but with these settings."""
+    shared = {
+        "row_norm": "length",
+        "drop_inputs": False,
+        "layer_decay": None,
+        "decay_first_only": False,
+        "stop_on_trend": False,
+    }
+    return {
+        name: replace(each, hidden=16 if "gat" in name else 64, **(shared | settings))
+        for name, each in MODELS.items()
+        if not (each.tied_to_graph or each.sampler)
+    }
+
+
+LINK_MODELS = _encoders(decoder="dot", dropout=0.2, learning_rate=0.01, weight_decay=0.0, epochs=300, patience=40)
+LINK_MODELS |= {
+    "auto": Recipe(
+        "appnp",
+        {"steps": 3, "alpha": 0.2},
+        layers=1,
+        dropout=0.3,
+        row_norm="length",
+        learning_rate=0.005,
+        weight_decay=0.0,
+        epochs=60,
+        patience=8,
+        decoder="neighbours",
+    ),
+    "gae": Recipe(
+        "gcn",
+        {"bias": False},
+        hidden=32,
+        dropout=0.0,
+        row_norm="none",
+        weight_decay=0.0,
+        epochs=200,
+        patience=None,
+        decoder="dot",
+        dimensions=16,
+    ),
+}
+
+EDGE_MODELS = _encoders(
+    decoder="neighbours", dimensions=32, dropout=0.2, learning_rate=0.005, weight_decay=1e-5, epochs=80, patience=10
+)
+EDGE_MODELS |= {
+    "auto": replace(EDGE_MODELS["sage"], hidden=32),
+    "dcnn": replace(EDGE_MODELS["dcnn"], decoder=None, learning_rate=0.05),
+    "mlp": replace(EDGE_MODELS["mlp"], decoder="mlp", learning_rate=0.01, epochs=300, patience=30),
+}
+
+EMBEDDING_MODELS = _encoders(
+    decoder="dot", dimensions=128, dropout=0.0, learning_rate=0.005, weight_decay=0.0, epochs=100, patience=None
+)
+EMBEDDING_MODELS["auto"] = replace(EMBEDDING_MODELS["sage-gcn"], hidden=256)

@@ -4,6 +4,7 @@ from vicinal.nn.appnp import APPNPConv
 from vicinal.nn.base import Convolution
 from vicinal.nn.cheb import ChebConv
 from vicinal.nn.dcnn import DCNNConv
+from vicinal.nn.decoders import DotDecoder, MLPDecoder
 from vicinal.nn.directed import DirectedConv
 from vicinal.nn.fingerprint import FingerprintConv
 from vicinal.nn.gat import GATConv, GATv2Conv
@@ -35,6 +36,7 @@ __all__ = [
     "Convolution",
     "DCNNConv",
     "DirectedConv",
+    "DotDecoder",
     "EdgeEmbedding",
     "FieldConv",
     "FingerprintConv",
@@ -51,6 +53,7 @@ __all__ = [
     "GraphState",
     "LGCLConv",
     "Linear",
+    "MLPDecoder",
     "MessagePassing",
     "MoNetConv",
     "RankConv",

@@ -10,6 +10,7 @@ from vicinal.ops.edges import gather, sum_rectified
 from vicinal.ops.features import Features, dense, linear, mix, propagate, take_rows, target_rows
 from vicinal.ops.heads import attention, spmm_heads
 from vicinal.ops.norm import batch_norm
+from vicinal.ops.pairs import pair_dot, top_pairs
 from vicinal.ops.random import seeded
 from vicinal.ops.segment import segment_reduce, segment_softmax
 from vicinal.ops.sparse import sddmm, spmm, top_k
@@ -28,6 +29,7 @@ __all__ = [
     "gather",
     "linear",
     "mix",
+    "pair_dot",
     "propagate",
     "scaled_tanh",
     "sddmm",
@@ -40,4 +42,5 @@ __all__ = [
     "take_rows",
     "target_rows",
     "top_k",
+    "top_pairs",
 ]

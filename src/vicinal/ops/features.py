@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from vicinal.errors import InputError
-from vicinal.graph import Graph, SparseMatrix
+from vicinal.graph import Graph, Pattern, SparseMatrix
 from vicinal.graph.arrays import as_numbers
 from vicinal.graph.quotient import Quotient
 from vicinal.ops import dispatch
@@ -67,11 +67,11 @@ def dense(x: Features, like: Tensor) -> Tensor:
 
 
 def take_rows(x: Tensor, rows: Tensor) -> Tensor:
-    """``x[rows]``, several times faster for a batch of features that take no gradient."""
-    if not dispatch.is_tuned(x) or x.requires_grad or x.dim() != 2 or not x.is_contiguous():
+    """``x[rows]``, several times faster, and with a gradient that is the same on every run."""
+    if x.dim() != 2 or not x.is_floating_point():
         return x[rows.to(x.device)]
-    picks = torch.from_numpy(as_numbers(rows, len(x), "rows").astype(np.int32))
-    return dispatch.spmm(torch.from_numpy(np.arange(len(picks) + 1)), picks, None, x, None, 1.0)
+    picks = as_numbers(rows, len(x), "rows")
+    return apply_matrix(SparseMatrix(Pattern.of(np.arange(len(picks) + 1), picks, len(x))), x)
 
 
 def target_rows(graph: Graph, x: Features) -> Features:

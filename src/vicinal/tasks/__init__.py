@@ -2,14 +2,21 @@
 
 from vicinal.tasks.estimator import Estimator, load
 from vicinal.tasks.filtering import filter_columns
-from vicinal.tasks.graphs import GraphClassifier, GraphRegressor
-from vicinal.tasks.nodes import NodeClassifier, NodeRegressor
+from vicinal.tasks.graphs.estimators import GraphClassifier, GraphRegressor
+from vicinal.tasks.nodes.estimators import NodeClassifier, NodeRegressor
+from vicinal.tasks.pairs.edges import EdgeClassifier, EdgeRegressor
+from vicinal.tasks.pairs.embedder import NodeEmbedder
+from vicinal.tasks.pairs.links import LinkPredictor
 
 __all__ = [
+    "EdgeClassifier",
+    "EdgeRegressor",
     "Estimator",
     "GraphClassifier",
     "GraphRegressor",
+    "LinkPredictor",
     "NodeClassifier",
+    "NodeEmbedder",
     "NodeRegressor",
     "filter_columns",
     "load",

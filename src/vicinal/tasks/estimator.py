@@ -24,6 +24,7 @@ from vicinal.errors import InputError, ModelFileError, NotFittedError, check_cho
 from vicinal.models import Recipe
 from vicinal.training.loop import load_weights
 from vicinal.training.objectives import Objective, objective_for
+from vicinal.training.plan import Plan
 from vicinal.training.session import Session
 from vicinal.training.team import Team
 
@@ -33,6 +34,7 @@ Built = TypeVar("Built", bound=torch.nn.Module)
 # Each numeric keyword's type and its least and greatest value.
 _RANGES: dict[str, tuple[type, float, float]] = {
     "hidden": (Integral, 1, 16_384),
+    "dimensions": (Integral, 1, 16_384),
     "layers": (Integral, 1, 256),
     "epochs": (Integral, 1, math.inf),
     "patience": (Integral, 1, math.inf),
@@ -42,7 +44,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "batch_size": (Integral, 1, math.inf),
     "seed": (Integral, 0, 2**63 - 1),
 }
-_NAMED = ("skip", "norm", "readout", "sampler", "fanouts")
+_NAMED = ("skip", "norm", "readout", "sampler", "fanouts", "decoder")
 _OF_THE_RUN = ("device", "verbose", "memory", "checkpoint", "checkpoint_every", "resume")
 _PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16}
 _ESTIMATORS: dict[str, type[Estimator]] = {}
@@ -95,7 +97,7 @@ class Estimator:
     if TYPE_CHECKING:
         fitted_: Any = field(init=False)  # set by fit: a storable record of all that was learned
 
-    _kind: ClassVar[str]  # "classifier" or "regressor", as scikit-learn has it
+    _kind: ClassVar[str | None] = None  # "classifier" or "regressor", as scikit-learn has it
     _works_in_teams: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -114,7 +116,7 @@ class Estimator:
         """Inheriting these from scikit-learn would add a second to every start."""
         from sklearn.utils import Tags, TargetTags
 
-        return Tags(estimator_type=self._kind, target_tags=TargetTags(required=True))
+        return Tags(estimator_type=self._kind, target_tags=TargetTags(required=self._kind is not None))
 
     def __repr__(self) -> str:
         changed = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
@@ -147,7 +149,7 @@ class Estimator:
         return {name: value for name, value in self.get_params().items() if name not in _OF_THE_RUN}
 
     @contextmanager
-    def _session(self, data: Any, supervision: Supervision) -> Iterator[Session]:
+    def _session(self, data: Any, *arrays: np.ndarray) -> Iterator[Session]:
         """After Ctrl-C the block should keep what it has; the interruption is raised when it ends."""
         check_choice("--precision", self.precision, _PRECISIONS)
         if not isinstance(self.checkpoint_every, Real) or not self.checkpoint_every >= 0:
@@ -160,8 +162,8 @@ class Estimator:
         if path is not None:
             storage.check_writable(path)
         if path is not None or team.is_joined:
-            arrays = (zlib.crc32(each.tobytes()) for each in (supervision.labels, *vars(supervision.split).values()))
-            identity = hashlib.sha256(str([self._model_params(), data.digest(), *arrays]).encode()).hexdigest()
+            sums = (zlib.crc32(each.tobytes()) for each in arrays)
+            identity = hashlib.sha256(str([self._model_params(), data.digest(), *sums]).encode()).hexdigest()
             team.check_agrees(identity, self._device())
         session = Session(team, path, identity, self.checkpoint_every, _PRECISIONS[self.precision])
         if self.resume:
@@ -233,6 +235,9 @@ class Estimator:
         if self.verbose:
             print(*lines, sep="\n", end="\n" if lines else "", file=sys.stderr)
         return lines
+
+    def _announce(self, plan: Plan) -> None:
+        self._say([plan.describe()])
 
     def _label(self, text: str) -> str | None:
         """For a progress bar."""

@@ -61,8 +61,6 @@ class SetEncoder:
     def encode(self, graphs: GraphSet) -> Packed:
         contents = graphs.contents
         x = self.nodes.encode(contents.nodes, "length")
-        if not x.shape[1]:
-            x = torch.ones(x.shape[0], 1)
         if isinstance(x, SparseMatrix) and x.shape[1] <= _WIDEST_DENSE:
             x = ops.dense(x, torch.empty(0))
         parts = self.columns.encode(contents.table, contents.rules, "length", len(graphs))

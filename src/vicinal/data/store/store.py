@@ -15,7 +15,15 @@ import torch
 
 from vicinal import memory
 from vicinal.data.cells import as_text
-from vicinal.data.graph_data import GraphData, check_direction, check_named_columns, names, negative_weight, reworded
+from vicinal.data.graph_data import (
+    GraphData,
+    check_direction,
+    check_named_columns,
+    id_list,
+    names,
+    negative_weight,
+    reworded,
+)
 from vicinal.data.linking import Linked, rows_of_ids
 from vicinal.data.rules import Rules
 from vicinal.data.splits import Split
@@ -122,8 +130,9 @@ class Store:
     def ids(self) -> pl.Series:
         return pl.concat(list(self.id_pieces()))
 
-    def find(self, ids: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    def find(self, ids: Any) -> tuple[np.ndarray, pl.Series]:
         """The nodes with these ids, and the ids as they are held here."""
+        ids = id_list(ids)
         wanted, start, found = as_text(ids).implode(), 0, []
         for piece in self.id_pieces():
             found.append(piece.to_frame().with_row_index("node", start).filter(as_text(piece).is_in(wanted)))

@@ -1,5 +1,6 @@
 """The tuned back end: float32 on the CPU. ``vicinal.ops.plain`` defines what each function computes."""
 
+from vicinal.ops.cpu.best import top_pairs
 from vicinal.ops.cpu.dense import gram, matmul
 from vicinal.ops.cpu.extremes import route_to_winners, spmm_top
 from vicinal.ops.cpu.heads import sddmm, spmm_heads
@@ -28,4 +29,5 @@ __all__ = [
     "spmm_heads",
     "spmm_top",
     "thin",
+    "top_pairs",
 ]

@@ -13,8 +13,8 @@ from vicinal.data.graphs import GraphSet
 from vicinal.data.graphs.encoding import SetEncoder
 from vicinal.data.splits import Split
 from vicinal.models import GRAPH_MODELS, GraphPredictor, Packed, Recipe
-from vicinal.tasks.graph_model import blended, for_network
-from vicinal.tasks.graph_training import GraphProblem, Shape, over_batches
+from vicinal.tasks.graphs.model import blended, for_network
+from vicinal.tasks.graphs.training import GraphProblem, Shape, over_batches
 from vicinal.training.loop import Run
 from vicinal.training.ridge import BLENDED, SUBTREE, KernelRidge
 from vicinal.training.similarity import Profiles, label_columns

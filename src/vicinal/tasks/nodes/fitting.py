@@ -16,10 +16,10 @@ from vicinal.data.supervision import Supervision
 from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 from vicinal.models import MODELS, Recipe
-from vicinal.tasks.node_plan import Plan
-from vicinal.tasks.node_training import NodeProblem, Trained
-from vicinal.tasks.node_view import NodeData, View
+from vicinal.tasks.nodes.training import NodeProblem, Trained
+from vicinal.training.plan import Plan
 from vicinal.training.session import current_session
+from vicinal.training.view import NodeData, View
 
 _WORTH_THE_TIE = 0.95  # community features must cut the validation loss to this share, as they tie the model down
 

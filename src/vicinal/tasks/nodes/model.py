@@ -20,9 +20,9 @@ from vicinal.errors import InputError
 from vicinal.models import NodeNetwork, Recipe
 from vicinal.storage import storable
 from vicinal.tasks.estimator import embedding_columns, restored
-from vicinal.tasks.node_inference import exact_outputs, reach
-from vicinal.tasks.node_view import NodeData, View
+from vicinal.training.inference import exact_outputs, reach
 from vicinal.training.objectives import objective_for
+from vicinal.training.view import NodeData, View
 
 _CELLS_AT_ONCE = 1 << 23
 
@@ -54,7 +54,7 @@ class NodeModel:
         return self.fingerprint is not None or self.encoder.communities is not None
 
     def frames(
-        self, data: NodeData, ids: pl.Series | None, device: torch.device, budget: int, *, embedding: bool = False
+        self, data: NodeData, ids: Any, device: torch.device, budget: int, *, embedding: bool = False
     ) -> Iterator[pl.DataFrame]:
         """The predictions or embeddings of the nodes with these ids, or of all, some rows at a time."""
         if isinstance(data, Store) and (self.fingerprint or self.encoder.structure):

@@ -12,7 +12,7 @@ from vicinal import memory
 from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 from vicinal.models import NodeNetwork, Recipe
-from vicinal.tasks.node_view import View
+from vicinal.training.view import View
 
 if TYPE_CHECKING:
     from vicinal.sampling import Batch, Sampler

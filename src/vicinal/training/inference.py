@@ -12,8 +12,8 @@ from vicinal.graph import Graph
 from vicinal.graph.pattern import ranges
 from vicinal.models import Network, NodeNetwork, Recipe
 from vicinal.scratch import scratch_array
-from vicinal.tasks.node_plan import bytes_needed
-from vicinal.tasks.node_view import View, gathered
+from vicinal.training.plan import bytes_needed
+from vicinal.training.view import View, gathered
 
 CHUNK = 1 << 23  # elements of the sources' features at once
 

@@ -1,4 +1,4 @@
-"""Predict for whole graphs."""
+"""The estimators for whole graphs."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError, check_choice
 from vicinal.models import GRAPH_MODELS, Recipe
 from vicinal.tasks.estimator import Classifier, Estimator
-from vicinal.tasks.graph_fitting import Fitter, Trained
-from vicinal.tasks.graph_model import GraphModel
-from vicinal.tasks.graph_training import GraphProblem, Shape
+from vicinal.tasks.graphs.fitting import Fitter, Trained
+from vicinal.tasks.graphs.model import GraphModel
+from vicinal.tasks.graphs.training import GraphProblem, Shape
 from vicinal.training.loop import weights_of
 from vicinal.training.session import current_session
 
@@ -66,7 +66,7 @@ class GraphEstimator(Estimator):
             Fitter(data, encoder, recipe, device),
             GraphProblem(supervision.labels, objective, metric, self.seed),
         )
-        with self._session(data, supervision) as session, data.contents.nodes.naming_edges():
+        with self._session(data, *supervision.arrays) as session, data.contents.nodes.naming_edges():
             if self.cv is None:
                 trained = [fitter.fit(problem, supervision.split, self._label(self.model))]
                 scores = self._held_out(fitter, problem, trained[0], supervision.split)

@@ -5,23 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vicinal import ops
-from vicinal.graph.memo import habits
-from vicinal.models import NodeNetwork, ReceptiveField, Recipe
+from vicinal.models import NodeNetwork, Recipe
 from vicinal.ops.replay import Replayed
-from vicinal.tasks.node_inference import exact_outputs, outputs_for
-from vicinal.tasks.node_plan import Plan, bytes_needed
-from vicinal.tasks.node_view import View, gathered
+from vicinal.training.batches import Batcher
+from vicinal.training.inference import exact_outputs, outputs_for
 from vicinal.training.loop import Run, Step, train
 from vicinal.training.objectives import Objective
+from vicinal.training.plan import Plan, bytes_needed
 from vicinal.training.session import current_session
 from vicinal.training.stopping import Validation
+from vicinal.training.view import View
 
 _MOST_SAMPLED_VALIDATION = 20_000
 
@@ -92,25 +91,8 @@ class NodeProblem:
         """For each list of nodes and key, a function that gives their outputs. Other threads sample and gather."""
         from vicinal.sampling.base import ahead
 
-        view = view.seen_by(network)
-        sampler = plan.sampler_for(view.graph)
-        routine: list[Callable[[Any], None]] = []
-
-        def prepared(job: tuple[np.ndarray, int]) -> tuple[Callable[[], Tensor], Any]:
-            batch, edges = sampler.sample(view.rows(job[0]), job[1]), None
-            x, blocks = gathered(view.x, batch.nodes, self.device), batch.blocks
-            if view.edges is not None:
-                edges = [gathered(view.edges, block.edge_numbers, self.device) for block in blocks]
-            for derive in routine:
-                derive(blocks)
-            if plan.sampler == "subgraph":
-                return lambda: network(x, blocks[0], edges and edges[0])[: len(job[0])], blocks
-            return lambda: network(x, ReceptiveField.sampled(blocks, edges)), blocks
-
-        for outputs, blocks in ahead(prepared, jobs):
-            yield outputs
-            if not routine:
-                routine.append(habits(blocks))
+        batcher = Batcher(network, plan, view, self.device)
+        return ahead(lambda job: batcher.prepare(*job), jobs)
 
     def _sampled_steps(
         self,

@@ -17,7 +17,7 @@ from vicinal.data.targets import Target, prediction_columns
 from vicinal.models import GraphPredictor, Packed, Recipe
 from vicinal.storage import storable
 from vicinal.tasks.estimator import embedding_columns, restored
-from vicinal.tasks.graph_training import Shape, over_batches
+from vicinal.tasks.graphs.training import Shape, over_batches
 from vicinal.training.objectives import objective_for
 from vicinal.training.ridge import KernelRidge
 from vicinal.training.similarity import Profiles

@@ -1,55 +1,40 @@
-"""Predict a column of the node table."""
+"""The node estimators."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-import torch
 
-from vicinal import memory
 from vicinal.data import GraphData
 from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.graph_data import names, remembered
-from vicinal.data.sources import to_series
 from vicinal.data.store import Store
 from vicinal.data.supervision import Request
-from vicinal.errors import InputError, listing
+from vicinal.errors import InputError
 from vicinal.models import MODELS, Recipe
-from vicinal.tasks.estimator import Classifier, Estimator
-from vicinal.tasks.node_fitting import Candidate, NodeFitter
-from vicinal.tasks.node_model import NodeModel
-from vicinal.tasks.node_plan import default_budget
-from vicinal.tasks.node_training import NodeProblem
-from vicinal.tasks.node_view import NodeData
+from vicinal.tasks.estimator import Classifier
+from vicinal.tasks.nodes.fitting import NodeFitter
+from vicinal.tasks.nodes.model import NodeModel
+from vicinal.tasks.nodes.training import NodeProblem
+from vicinal.tasks.one_graph import OneGraphEstimator
 from vicinal.training.loop import weights_of
+from vicinal.training.view import NodeData
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class NodeEstimator(Estimator):
-    """Adds these keywords to :class:`Estimator`. Giving ``batch_size``, ``fanouts`` or ``sampler`` asks for sampling.
+class NodeEstimator(OneGraphEstimator):
+    """Adds one keyword to :class:`OneGraphEstimator`.
 
     Args:
-        graph_features: Features computed from the graph. "structure" carries over to any graph; "communities" adds
-            coordinates that tie the model to this one; "none" adds nothing. "auto" adds nothing if the nodes have
-            features of their own, and otherwise takes whichever of the two validates better.
         inductive: Hide the held-out nodes and their edges from training.
-        memory: Such as "4GB". Training samples, and prediction goes in chunks, if the whole graph would need more.
-        batch_size: Nodes in a training step.
-        fanouts: Neighbours to sample at each hop, first hop first; -1 takes all.
-        sampler: "neighbours", "weighted", "layers" or "subgraph".
     """
 
-    graph_features: str = "auto"
     inductive: bool = False
-    memory: int | str | None = None
-    batch_size: int | None = None
-    fanouts: Sequence[int] | None = None
-    sampler: str | None = None
 
     _works_in_teams = True
 
@@ -69,10 +54,7 @@ class NodeEstimator(Estimator):
             classification=self._kind == "classifier", seed=self.seed, needs_validation=recipe.patience is not None
         ).spread(nodes, data.graph.n_nodes)
         objective, metric = self._objective(supervision)
-        stated = frozenset(
-            name for name in ("epochs", "patience", "learning_rate") if getattr(self, name) not in (None, "auto")
-        )
-        problem = NodeProblem(supervision.labels, objective, metric, self.seed, device, budget, stated)
+        problem = NodeProblem(supervision.labels, objective, metric, self.seed, device, budget, self._stated())
 
         fitter = NodeFitter(data, supervision, problem, recipe, self.inductive, self._label)
         encoder, notes = FeatureEncoder.fit(fitter.seen.sample(), request.reserved)
@@ -84,11 +66,11 @@ class NodeEstimator(Estimator):
             edge_encoder, edge_notes = EdgeEncoder.fit(fitter.seen)
         summary += self._say([*notes, *edge_notes, *supervision.notes])
 
-        with self._session(data, supervision) as session, data.naming_edges():
-            best = fitter.best(
-                encoder, edge_encoder, self.graph_features, self.model, lambda plan: self._say([plan.describe()])
-            )
-            summary += [best.trained.plan.describe(), *self._say(self._remarks(data, best))]
+        with self._session(data, *supervision.arrays) as session, data.naming_edges():
+            best = fitter.best(encoder, edge_encoder, self.graph_features, self.model, self._announce)
+            unused = data.edge_columns if isinstance(data, GraphData) else []
+            remarks = self._remarks(data, best.encoder, best.trained.network, recipe, best.trained.run, unused)
+            summary += [best.trained.plan.describe(), *self._say(remarks)]
             scores, final = {"model": self.model.lower(), **fitter.scores(best)}, best.trained
             if self.baselines and len(scores) > 1 and not session.has_stopped:
                 baselines = fitter.baselines(encoder, best)
@@ -126,30 +108,13 @@ class NodeEstimator(Estimator):
         """The same rows, some at a time, for results too large to hold."""
         self._check_fitted()
         _check_data(data)
-        if ids is not None and not len(ids := to_series("id", [ids] if np.isscalar(ids) else ids)):
-            raise InputError("no ids were given to predict for")
         data, device = self._weighted_as_in_training(data.read_as(self.fitted_.rules)), self._device()
         return self.fitted_.frames(data, ids, device, self._budget(data, device), embedding=embedding)
-
-    def _budget(self, data: NodeData, device: torch.device) -> int:
-        return default_budget(device, isinstance(data, Store)) if self.memory is None else memory.n_bytes(self.memory)
 
     def _needs_everything(self, data: Store, encoder: FeatureEncoder, recipe: Recipe) -> bool:
         """Whether features must be worked out from the whole graph, in memory."""
         adds_features = self.graph_features in ("structure", "communities") or not encoder.has_own_features
         return adds_features or recipe.tied_to_graph or (recipe.uses_edge_features and data.graph.weighted)
-
-    def _remarks(self, data: NodeData, best: Candidate) -> list[str]:
-        remarks, (recipe, run) = [], (best.trained.recipe, best.trained.run)
-        if best.encoder.communities is not None:
-            remarks.append("features from the graph's structure and communities; the model is tied to this graph")
-        elif best.encoder.structure is not None:
-            remarks.append("features from the graph's structure; they carry over to other graphs")
-        if data.graph.weighted and not best.trained.network.uses_weights and not recipe.uses_edge_features:
-            remarks.append(f"{self.model} cannot use the edge weights")
-        if isinstance(data, GraphData) and data.edge_columns and not recipe.uses_edge_features:
-            remarks.append(f"{self.model} cannot use the edge columns {listing(data.edge_columns, 4)}; see --weight")
-        return [*remarks, f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -178,3 +143,5 @@ def request_for(data: NodeData, target: Any, split: Any) -> tuple[Request, np.nd
 def _check_data(data: NodeData) -> None:
     if not isinstance(data, GraphData | Store):
         raise InputError(f"expected what read_graph, GraphData or open_store returns, not {type(data).__name__}")
+    if data.rules.bipartite:
+        raise InputError("--bipartite applies to links, edges and embeddings, not to predicting for nodes")

@@ -1,0 +1,1 @@
+"""Predict for whole graphs."""

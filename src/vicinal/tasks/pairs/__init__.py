@@ -1,0 +1,1 @@
+"""Learn from pairs of nodes: links, columns of the edge table, and embeddings."""

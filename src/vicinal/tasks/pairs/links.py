@@ -1,0 +1,237 @@
+"""Predict links that the graph does not have yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import torch
+import torch.nn.functional as F
+from scipy.special import expit
+
+from vicinal.data import GraphData
+from vicinal.data.graph_data import remembered
+from vicinal.data.link_splits import TEST, TRAIN, VAL, LinkSplit, pair_numbers
+from vicinal.data.pair_features import ADAMIC_ADAR, COMMON, THREE_STEPS, shared
+from vicinal.data.structure import simple_matrix
+from vicinal.errors import InputError, check_choice
+from vicinal.models import LINK_MODELS, PairNetwork, Recipe
+from vicinal.sampling import NegativeSampler
+from vicinal.tasks.estimator import embedding_columns
+from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
+from vicinal.tasks.pairs.link_model import LinkModel, Scene
+from vicinal.tasks.pairs.link_scores import HeldOut, Scorer, metric_names
+from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, node_vectors
+from vicinal.training.loop import weights_of
+
+_FOLDS, _EDGES_IN_ALL_FOLDS = 8, 4_000_000  # a large graph gives examples enough from its first few folds
+_DEFAULT_TOP = 10
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LinkPredictor(OneGraphEstimator):
+    """Scores pairs of nodes, and recommends new links. Adds these keywords to :class:`OneGraphEstimator`.
+
+    Args:
+        decoder: "dot", "mlp", or "neighbours": an MLP that also sees the paths between the two nodes.
+        dimensions: The length of a node's vector.
+        val_share, test_share: The shares of the linked pairs to hold out.
+        recall_at: The K of recall@K.
+    """
+
+    decoder: str | None = None
+    dimensions: int | None = None
+    val_share: float = 0.05
+    test_share: float = 0.1
+    recall_at: int = 10
+
+    def fit(self, data: GraphData, *, split: str | None = None, time: str | None = None) -> Self:
+        """Train, and score on held-out links: the latest by the column ``time``, those that ``split`` marks, or any."""
+        check_graph_data(data)
+        recipe, device, summary = self._recipe(LINK_MODELS), self._device(), self._say(data.summary())
+        parts, metric = LinkSplit.of(data, split, time, self._shares(), self.seed), self.metric or "auc"
+        check_choice("--metric", metric, metric_names(self.recall_at))
+        seen, held_out = data.with_rows(np.flatnonzero(parts.parts == TRAIN)), self._held_out(data, parts)
+        if not (n_train := _links(seen).shape[1]):
+            raise InputError("no link is left to train on")
+        encoder, edge_encoder, notes = self._encoders(
+            seen, parts.reserved, recipe, otherwise="structure" if recipe.decoder == "neighbours" else "communities"
+        )
+        counts = "".join(f", {each.links.shape[1]:,} {name}" for name, each in held_out.items())
+        summary += self._say([*notes, f"links split {parts.how}: {n_train:,} train{counts}"])
+
+        scene_of = partial(Scene.of, encoder=encoder, edges=edge_encoder, recipe=recipe)
+        problem, rules = (
+            PairProblem(self.seed, device, self._budget(data, device), self._stated()),
+            remembered(data.rules),
+        )
+        with self._session(data, parts.parts) as session, data.naming_edges():
+            scene = scene_of(seen)
+
+            def scorer(network: PairNetwork) -> Scorer:
+                return partial(scene.logits, network, node_vectors(network, recipe, scene.view, problem.budget))
+
+            validate = (
+                (lambda network: held_out["val"].validation(metric, scorer(network))) if "val" in held_out else None
+            )
+            build, lessons = partial(scene.network, recipe, rules), self._lessons(seen, scene, scene_of, recipe)
+            final = trained = problem.train(recipe, build, lessons, validate, self._label(self.model), self._announce)
+            unused = [name for name in data.edge_columns if name not in parts.reserved]
+            remarks = self._say(self._remarks(data, encoder, trained.network.encoder, recipe, trained.run, unused))
+            scores = {
+                "model": self.model.lower(),
+                **{name: each.scores(scorer(trained.network)) for name, each in held_out.items()},
+            }
+            if self.baselines and held_out:
+                scores["baselines"] = {
+                    name: list(held_out.values())[-1].scores(own) for name, own in _heuristics(seen).items()
+                }
+            if self.refit and not session.has_stopped:
+                encoder = encoder.with_communities(data, self.seed) if encoder.communities else encoder
+                scene_of, again = (
+                    partial(scene_of, encoder=encoder),
+                    replace(trained.recipe, epochs=trained.run.kept_epoch, patience=None),
+                )
+                lessons = self._lessons(data, scene_of(data), scene_of, recipe)
+                final = replace(problem, stated=frozenset(["epochs", "learning_rate"])).train(
+                    again, build, lessons, None, self._label("refit")
+                )
+            self.history_ = trained.run.history
+            self.fitted_ = LinkModel(
+                recipe=trained.recipe,
+                weights=weights_of(final.network),
+                rules=rules,
+                encoder=encoder,
+                n_features=scene.view.x.shape[1],
+                edge_encoder=edge_encoder,
+                n_edge_features=scene.view.edge_width,
+                weighted=data.graph.weighted or bool(data.rules.weight),
+                summary=[*summary, trained.plan.describe(), *remarks],
+                scores=scores,
+            )
+        return self
+
+    def predict(self, data: GraphData, pairs: Any = None, *, top: int | None = None, ids: Any = None) -> pl.DataFrame:
+        """Score ``pairs``, a table of sources and targets; or give each node's ``top`` new links, by default 10.
+
+        ``ids`` limits the latter to some sources. Every link in ``data`` counts as known.
+        """
+        return pl.concat(self.predict_pieces(data, pairs, top=top, ids=ids))
+
+    def predict_pieces(
+        self, data: GraphData, pairs: Any = None, *, top: int | None = None, ids: Any = None
+    ) -> Iterator[pl.DataFrame]:
+        """The same rows, some at a time, for results too large to hold."""
+        data, device = self._as_in_training(data), self._device()
+        if pairs is not None and (top is not None or ids is not None):
+            raise InputError("give --pairs, or else --top and --ids")
+        if top is not None and (not isinstance(top, Integral) or top < 1):
+            raise InputError(f"--top must be a whole number of 1 or more, not {top!r}")
+        ends = None if pairs is None else data.find_pairs(pairs)
+        sources = data.sides[0] if ids is None else np.array(list(dict.fromkeys(data.find(ids)[0].tolist())))
+        scene, z = self.fitted_.look(data, device, self._budget(data, device))
+
+        def frame(ends: np.ndarray, logits: np.ndarray) -> pl.DataFrame:
+            return pl.DataFrame([*data.end_ids(ends), pl.Series("score", expit(logits.astype(float)))])
+
+        def ranked(ends: np.ndarray, logits: np.ndarray) -> pl.DataFrame:
+            return frame(ends, logits).with_columns(rank=1 + pl.int_range(pl.len()).over("source"))
+
+        if ends is not None:
+            return iter([frame(ends, scene.logits(self.fitted_.network, z, ends))])
+        return (ranked(*each) for each in self.fitted_.best(data, scene, z, sources, top or _DEFAULT_TOP))
+
+    def embed(self, data: GraphData) -> pl.DataFrame:
+        """Each node's vector."""
+        data, device = self._as_in_training(data), self._device()
+        return pl.DataFrame(
+            [*data.id_columns(), *embedding_columns(self.fitted_.look(data, device, self._budget(data, device))[1])]
+        )
+
+    def _shares(self) -> tuple[float, float]:
+        shares = self.val_share, self.test_share
+        if not all(isinstance(share, Real) and share >= 0 for share in shares) or sum(shares) >= 1:
+            raise InputError(f"--val-share and --test-share must be 0 or more, and less than 1 together, not {shares}")
+        if not isinstance(self.recall_at, Integral) or self.recall_at < 1:
+            raise InputError(f"--recall-at must be a whole number of 1 or more, not {self.recall_at!r}")
+        return shares
+
+    def _held_out(self, data: GraphData, split: LinkSplit) -> dict[str, HeldOut]:
+        """The pairs that stand against the links are drawn at once, so that the two parts share none."""
+        links = {name: _links(data, split.parts == part) for name, part in (("val", VAL), ("test", TEST))}
+        sampler, sizes = NegativeSampler(data.graph, targets=data.sides[1]), [each.shape[1] for each in links.values()]
+        others = np.split(
+            sampler.pairs(sum(sizes), self.seed, data.sides[0] if data.rules.bipartite else None), sizes[:1], 1
+        )
+        random = np.random.default_rng(self.seed)
+        for own in () if data.is_ordered else links.values():  # either end may be the one that is ranked for
+            own[:] = np.where(random.random(own.shape[1]) < 0.5, own, own[::-1])
+        parts = zip(links.items(), others, strict=True)
+        return {name: HeldOut(own, rest, sampler, self.recall_at, self.seed) for (name, own), rest in parts if own.size}
+
+    def _lessons(self, seen: GraphData, scene: Scene, scene_of: Any, recipe: Recipe) -> list[Lesson]:
+        """An MLP would learn to spot a link that is in the graph. So each fold's links are learned from the others."""
+        sampler, rows = NegativeSampler(seen.graph, targets=seen.sides[1]), seen.row_ends
+        pair = pair_numbers(rows)
+        if recipe.decoder == "dot":
+            return [_lesson(seen, _links(seen), scene, sampler, by_source=bool(seen.rules.bipartite))]
+        fold = (np.random.default_rng(self.seed).permutation(pair.max() + 1) % _FOLDS)[pair]
+        folds = [(at, links) for at in range(_FOLDS) if (links := _links(seen, fold == at)).size]
+        return [
+            _lesson(seen, links, scene_of(seen.with_rows(np.flatnonzero(fold != at))), sampler, by_source=True)
+            for at, links in folds[: max(_EDGES_IN_ALL_FOLDS // len(pair), 2)]
+        ]
+
+
+def _links(data: GraphData, chosen: np.ndarray | None = None) -> np.ndarray:
+    """(2, links): the distinct ones among some edge rows, without self-loops."""
+    ends = data.row_ends
+    ends = ends[:, (ends[0] != ends[1]) & (data.row_edges >= 0) & (True if chosen is None else chosen)]
+    ends = ends if data.is_ordered else np.sort(ends, 0)
+    return np.array(np.divmod(np.unique(ends[0] << 32 | ends[1]), 1 << 32))
+
+
+def _lesson(data: GraphData, links: np.ndarray, scene: Scene, sampler: NegativeSampler, *, by_source: bool) -> Lesson:
+    """Each link stands against one pair that training has no link for: from any source, or at times from its own."""
+
+    def pairs(examples: np.ndarray, key: int) -> Pairs:
+        own, random = links.take(examples, 1), np.random.default_rng(key)
+        start = data.sides[0][random.integers(len(data.sides[0]), size=len(examples))]
+        if by_source:
+            end = random.integers(1 if data.is_ordered else 2, size=len(examples))
+            start = np.where(random.random(len(examples)) < 0.5, start, own[end, np.arange(len(examples))])
+        other = sampler.sample(start, key + 1).numpy()
+        source, target = np.concatenate([own[0], start[other >= 0]]), np.concatenate([own[1], other[other >= 0]])
+
+        def loss(logits: torch.Tensor) -> torch.Tensor:
+            is_link = torch.arange(len(logits), device=logits.device) < len(examples)
+            return F.binary_cross_entropy_with_logits(logits[:, 0].float(), is_link.float())
+
+        return Pairs(source, target, scene.features and scene.features.of(source, target), loss)
+
+    return Lesson(scene.view, links.shape[1], pairs)
+
+
+def _heuristics(seen: GraphData) -> dict[str, Scorer]:
+    """Across the two sides of a bipartite graph no neighbour is common, so paths of three steps stand in."""
+    matrix = simple_matrix(seen.graph)
+    outgoing, incoming = (seen.graph.degree(way, weighted=False).numpy() for way in ("out", "in"))
+    by_paths = (
+        {"three_steps": THREE_STEPS}
+        if seen.rules.bipartite
+        else {"common_neighbours": COMMON, "adamic_adar": ADAMIC_ADAR}
+    )
+
+    def paths(column: int, pairs: np.ndarray) -> np.ndarray:
+        return shared(matrix, *pairs, three_steps=column == THREE_STEPS)[:, column].round(9)
+
+    return {
+        "trivial": lambda pairs: np.zeros(pairs.shape[1]),
+        "popularity": lambda pairs: (1.0 + outgoing[pairs[0]]) * (1 + incoming[pairs[1]]),
+        **{name: partial(paths, column) for name, column in by_paths.items()},
+    }

@@ -1,0 +1,126 @@
+"""Train a network on pairs of nodes, on the whole graph or on samples of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vicinal import ops
+from vicinal.models import PairNetwork, Recipe
+from vicinal.sampling.base import ahead
+from vicinal.training.batches import Batcher
+from vicinal.training.inference import exact_outputs
+from vicinal.training.loop import Run, Step, train
+from vicinal.training.plan import Plan
+from vicinal.training.stopping import Validation
+from vicinal.training.view import View
+
+PAIRS_AT_ONCE = 1 << 16
+_MOST_IN_A_WHOLE_STEP = 1 << 19  # examples
+
+
+class Pairs(NamedTuple):
+    source: np.ndarray
+    target: np.ndarray
+    features: Tensor | None
+    loss: Callable[[Tensor], Tensor]
+
+
+class Lesson(NamedTuple):
+    """Examples, and the view of the graph that they are to be predicted from."""
+
+    view: View
+    n_examples: int
+    pairs: Callable[[np.ndarray, int], Pairs]  # of some examples, given a key for any draws
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: PairNetwork
+    recipe: Recipe  # as adapted to the plan
+    plan: Plan
+    run: Run
+
+
+@dataclass(frozen=True)
+class PairProblem:
+    seed: int
+    device: torch.device
+    budget: int
+    stated: frozenset[str]
+
+    def train(
+        self,
+        recipe: Recipe,
+        build: Callable[[], PairNetwork],
+        lessons: Sequence[Lesson],
+        validate: Callable[[PairNetwork], Validation] | None,
+        label: str | None,
+        announce: Callable[[Plan], object] = id,
+    ) -> Trained:
+        """A full-batch epoch takes a step for each lesson; a sampled one goes through them all in batches."""
+        n_examples = sum(lesson.n_examples for lesson in lessons)
+        with ops.seeded(int(self.seed)):
+            network = build().to(self.device)
+            plan = Plan.choose(recipe, lessons[0].view, network.encoder, n_examples, self.budget, None)
+            announce(plan)
+            recipe, size = (
+                plan.adapted(recipe, n_examples // len(lessons), set(self.stated)),
+                plan.batch_size or _MOST_IN_A_WHOLE_STEP,
+            )
+
+            @cache
+            def runner(at: int) -> Batcher | View:
+                view = lessons[at].view
+                return (
+                    Batcher(network.encoder, plan, view, self.device)
+                    if plan.sampler
+                    else view.seen_by(network.encoder).to(self.device)
+                )
+
+            def prepared(job: tuple[int, np.ndarray, int]) -> Step:
+                at, examples, key = job
+                (source, target, features, loss), own = lessons[at].pairs(examples, key), runner(at)
+                features = None if features is None else features.to(self.device)
+                if isinstance(own, View):
+                    return lambda: loss(network(network.encoder(own.x, own.graph, own.edges), source, target, features))
+                nodes, ends = np.unique([source, target], return_inverse=True)
+                vectors = own.prepare(nodes, key)
+                return lambda: loss(network(vectors(), *ends, features))
+
+            def steps(epoch: int, first: int) -> Iterator[Step]:
+                random, jobs = np.random.default_rng([self.seed, epoch]), []
+                for at, lesson in enumerate(lessons):
+                    count = lesson.n_examples
+                    parts = (
+                        np.array_split(random.permutation(count), -(-count // size))
+                        if count > size
+                        else [np.arange(count)]
+                    )
+                    jobs += [(at, part, int(random.integers(2**62))) for part in parts]
+                jobs = [jobs[at] for at in random.permutation(len(jobs))][first:]
+                return (ahead if len(jobs) > 1 else map)(prepared, jobs)
+
+            run = train(network, recipe, steps, validate and (lambda: validate(network)), label=label)
+        return Trained(network, recipe, plan, run)
+
+
+def node_vectors(network: PairNetwork, recipe: Recipe, view: View, budget: int) -> Tensor:
+    """Exactly, on the network's device."""
+    return exact_outputs(network.encoder, recipe, view, None, budget).to(next(network.parameters()).device)
+
+
+@torch.no_grad()
+def decoded(network: PairNetwork, z: Tensor, ends: np.ndarray, features: Callable[[slice], Tensor | None]) -> Tensor:
+    """On the CPU, for any number of pairs. ``features`` gives those of a slice of them."""
+    outputs = []
+    for start in range(0, max(ends.shape[1], 1), PAIRS_AT_ONCE):
+        own = features(part := slice(start, start + PAIRS_AT_ONCE))
+        outputs.append(network(z, *ends[:, part], None if own is None else own.to(z.device)).cpu())
+    return torch.cat(outputs)
