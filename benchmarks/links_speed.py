@@ -1,9 +1,9 @@
 """Link training beside PyG, and recommending beside the bare product: python benchmarks/links_speed.py [epoch] [top]"""
 
-import resource
 import sys
 import time
 import warnings
+from pathlib import Path
 
 import datasets
 import numpy as np
@@ -77,8 +77,9 @@ def top():
     adjacency, features, *_ = datasets.arrays("large")
     for name in ("gcn", "auto"):
         data, model = fitted(adjacency, features, model=name, epochs=1)
+        Path("/proc/self/clear_refs").write_text("5")  # the peak so far is training's
         seconds = timed(lambda data=data, model=model: model.predict(data, top=10))
-        own = f"{seconds:.0f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB with its training"
+        own = f"{seconds:.0f} s, {worker.peak_bytes() / 1e9:.2f} GB"
         bare = timed(lambda: bare_product(torch.randn(len(features), 64))) if name == "gcn" else None
         yield f"Top 10 for the large graph, `{name}`", own, f"{bare:.0f} s: the bare blocked product" if bare else "-"
 

@@ -125,6 +125,10 @@ def sampled_epochs(peer, variant, case, data):
     return [peer.sampled_epoch(case, data, nodes, BATCH, variant) for nodes in (data.train[: 3 * BATCH], data.train)]
 
 
+def peak_bytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+
+
 def run(library, variant, case, folder):
     warnings.simplefilter("ignore")
     peer, on_gpu = importlib.import_module(f"contenders.with_{library}"), case["device"] == "cuda"
@@ -142,10 +146,7 @@ def run(library, variant, case, folder):
     }
     steps = kinds[case["kind"]]
     seconds = steps(peer, variant, case, load(Path(folder)))
-    if on_gpu:
-        peak = torch.cuda.max_memory_allocated() - before
-    else:
-        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    peak = torch.cuda.max_memory_allocated() - before if on_gpu else peak_bytes()
     return {"seconds": float(np.median(seconds[WARM_UP:])), "bytes": peak}
 
 

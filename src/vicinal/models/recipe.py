@@ -84,6 +84,9 @@ class Recipe:
     batch_size: int | None = None  # None leaves it to the task
     decoder: str | None = None  # for pairs of nodes
     dimensions: int = 64  # of the vectors that it takes
+    negatives: int = 1  # for each link
+    self_links: bool = False  # whether a node counts as linked to itself, as GAE has it
+    dot_bias: float | None = None
     sampler: str | None = None
     fanouts: Sequence[int] | None = None
     decay_rows: int | None = None  # past so many training graphs, the weight decay falls in proportion
@@ -177,11 +180,17 @@ class Recipe:
             return PairNetwork(self.network(in_features, out_features, edge_features), None, None)
         width, mlp = self.dimensions * (1 + directed), None
         encoder = self.network(in_features, width, edge_features)
+        is_normalised = self.norm is not None or self.architecture == "graph-network"  # so its vectors start out long
+        scale = 3 / self.dimensions if is_normalised else 1.0
         if self.decoder != "dot":
             mlp = nn.MLPDecoder(
                 width, out_features or 1, pair_features=pair_features, dropout=self.dropout, directed=ordered
             )
-        return PairNetwork(encoder, None if out_features else nn.DotDecoder(directed=directed), mlp)
+        return PairNetwork(
+            encoder,
+            None if out_features else nn.DotDecoder(directed=directed, scale=scale, bias=self.dot_bias),
+            mlp,
+        )
 
     def decays(self, names: list[str]) -> list[float]:
         """The weight decay of each of a network's parameters."""

@@ -125,7 +125,16 @@ def _encoders(**settings: Any) -> dict[str, Recipe]:
     }
 
 
-LINK_MODELS = _encoders(decoder="dot", dropout=0.2, learning_rate=0.01, weight_decay=0.0, epochs=300, patience=40)
+LINK_MODELS = _encoders(
+    decoder="dot",
+    dot_scale=0.05,
+    dot_bias=-2.0,
+    dropout=0.2,
+    learning_rate=0.01,
+    weight_decay=0.0,
+    epochs=300,
+    patience=40,
+)
 LINK_MODELS |= {
     "auto": Recipe(
         "appnp",
@@ -163,6 +172,13 @@ EDGE_MODELS |= {
 }
 
 EMBEDDING_MODELS = _encoders(
-    decoder="dot", dimensions=128, dropout=0.0, learning_rate=0.005, weight_decay=0.0, epochs=100, patience=None
+    decoder="dot",
+    dimensions=128,
+    dot_bias=-3.0,
+    dropout=0.0,
+    learning_rate=0.005,
+    weight_decay=0.0,
+    epochs=100,
+    patience=None,
 )
 EMBEDDING_MODELS["auto"] = replace(EMBEDDING_MODELS["sage-gcn"], hidden=256)

@@ -4,26 +4,31 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Module, Parameter
 
 from vicinal import ops
 from vicinal.nn.linear import Linear
 
 
 class DotDecoder(Module):
-    """z_i . z_j (Kipf & Welling, 2016, arXiv:1611.07308). If ``directed``, i's first half times j's second."""
+    """z_i . z_j (Kipf & Welling, 2016, arXiv:1611.07308). If ``directed``, i's first half times j's second.
 
-    def __init__(self, *, directed: bool = False) -> None:
+    ``scale`` multiplies it. ``bias`` starts a learned addend, as most pairs' products cannot all be far below 0.
+    """
+
+    def __init__(self, *, directed: bool = False, scale: float = 1.0, bias: float | None = None) -> None:
         super().__init__()
-        self.directed = directed
+        self.directed, self.scale = directed, scale
+        self.bias = None if bias is None else Parameter(torch.tensor(float(bias)))
 
     def sides(self, z: Tensor) -> tuple[Tensor, Tensor]:
         """The nodes' vectors as sources and as targets."""
-        half = z.shape[1] // 2
+        half, z = z.shape[1] // 2, z if self.scale == 1 else z * self.scale**0.5
         return (z[:, :half], z[:, half : 2 * half]) if self.directed else (z, z)
 
     def forward(self, z: Tensor, source: Any, target: Any, features: Tensor | None = None) -> Tensor:
-        return ops.pair_dot(*self.sides(z), source, target)[:, None]
+        products = ops.pair_dot(*self.sides(z), source, target)[:, None]
+        return products if self.bias is None else products + self.bias
 
 
 class MLPDecoder(Module):

@@ -27,7 +27,7 @@ from vicinal.training.view import View
 
 MOST_EXACT = 10**7  # pairs that an MLP scores in full
 _CANDIDATES = 20  # of each kind, beyond the K wanted
-_PAIRS_AT_ONCE = 1 << 20
+_PAIRS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class LinkModel:
         step = max(
             _PAIRS_AT_ONCE // (len(targets) if is_exact else k if network.mlp is None else 3 * (k + _CANDIDATES)), 1
         )
-        right = right[targets]
+        right, bias = right[targets], 0 if network.dot.bias is None else network.dot.bias.item()
         for own in np.split(sources, np.arange(step, len(sources), step)):
             barred = known[own]
             if network.mlp is None:
@@ -112,7 +112,7 @@ class LinkModel:
                     each.numpy() for each in ops.top_pairs(left[own], right, k, Graph.from_scipy(barred.T))
                 )
                 rows, places = np.nonzero(columns >= 0)
-                yield np.array([own[rows], targets[columns[rows, places]]]), logits[rows, places]
+                yield np.array([own[rows], targets[columns[rows, places]]]), logits[rows, places] + bias
                 continue
             rows, columns = (
                 np.nonzero(barred.toarray() == 0)

@@ -22,7 +22,7 @@ from vicinal.training.stopping import Validation
 from vicinal.training.view import View
 
 PAIRS_AT_ONCE = 1 << 16
-_MOST_IN_A_WHOLE_STEP = 1 << 19  # examples
+_MOST_FOR_DOT, _MOST_FOR_MLP = 1 << 21, 1 << 16  # examples in a full-batch step
 
 
 class Pairs(NamedTuple):
@@ -72,7 +72,7 @@ class PairProblem:
             announce(plan)
             recipe, size = (
                 plan.adapted(recipe, n_examples // len(lessons), set(self.stated)),
-                plan.batch_size or _MOST_IN_A_WHOLE_STEP,
+                plan.batch_size or (_MOST_FOR_DOT if network.mlp is None else _MOST_FOR_MLP),
             )
 
             @cache
