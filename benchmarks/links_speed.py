@@ -17,7 +17,7 @@ EPOCHS = 20
 
 
 def pyg_epochs(adjacency, features, variant):
-    """GAE's two layers, with as many new non-edges as links at each step."""
+    """GAE's two layers, with as many new non-edges as links at each step. vicinal's recipe draws twice as many."""
     from contenders import with_pyg
     from torch_geometric.nn import GAE
 

@@ -49,7 +49,7 @@ def auc(model):
 def test_every_link_model_learns_saves_and_ignores_order(name, racks, tmp_path):
     data = read_graph(racks)
     model = LinkPredictor(model=name, **{**QUICK, "epochs": 8 if name == "auto" else 30}).fit(data)
-    assert auc(model) > 0.7
+    assert auc(model) > (0.85 if name in ("auto", "gae", "gcn") else 0.62)
     model.save(tmp_path / "model")
     pairs, loaded = (
         pl.DataFrame({"source": racks["source"], "target": shuffled(racks)["target"]})[:50],

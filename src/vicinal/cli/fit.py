@@ -123,7 +123,8 @@ def fit_edges(
 
     check_model_output(output, edges, nodes)
     as_weight = [name for name in target if folded(name) == "weight"]  # its gaps are then no error
-    data = vicinal.read_graph(edges, nodes, **(reading | {"ignore": [*reading.get("ignore", []), *as_weight] or None}))
+    reading["ignore"] = [*reading.get("ignore", []), *as_weight] or None
+    data = vicinal.read_graph(edges, nodes, **reading)
     if classification is None:
         classification = request_for(data, target, split)[1].suggests_classes()
     fit_and_report(_estimator("Edge", classification, training), training, (data, target, split), output, as_json)

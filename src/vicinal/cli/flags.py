@@ -72,6 +72,7 @@ FOR_EDGES: Group = ON_ONE_GRAPH | {"known_labels": (bool, "", "Whether other edg
 FOR_EMBEDDING: Group = ON_ONE_GRAPH | {"dimensions": (int, "N", "The length of a node's vector.")}
 FOR_LINKS: Group = FOR_EMBEDDING | {
     "decoder": (str, "KIND", "dot, mlp, or neighbours: an MLP that also sees the paths between the two nodes."),
+    "negatives": (int, "N", "Unlinked pairs to train on for each link."),
     "val_share": (float, "SHARE", "Of the links, to validate on. Default: 0.05."),
     "test_share": (float, "SHARE", "Of the links, to test on. Default: 0.1."),
     "recall_at": (int, "K", "The K of recall@K. Default: 10."),

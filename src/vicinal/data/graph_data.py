@@ -188,7 +188,8 @@ class GraphData:
         def has_header(row: list[str], below: pl.DataFrame) -> bool:
             return not as_text(self.ids).is_in(row[:2]).any() and bool(edge_header(row, below, None) is not False)
 
-        table, ends = open_table(pairs, "pair", Rules(encoding=self.rules.encoding), has_header), []
+        table = open_table(pairs, "pair", Rules(encoding=self.rules.encoding), has_header)
+        ends: list[np.ndarray] = []
         for column, side in zip(end_columns(table, applicable(self.rules, table, None)), self.sides, strict=True):
             places = positions(id_keys(table, column), as_text(self.ids.gather(side)))
             if (at := first(places.is_null())) is not None:
@@ -203,7 +204,9 @@ class GraphData:
         if self.edge_table is None and graph.weighted:
             weights = graph.matrix.dense_values().numpy(force=True)[self.row_edges]
         ends, weights = self.row_ends[:, rows], None if weights is None else weights[rows]
-        part = Graph.from_edges(*ends, graph.n_nodes, weights, graph.directed, merge=self.rules.merge or "auto")  # type: ignore[misc]
+        part = Graph.from_edges(
+            ends[0], ends[1], graph.n_nodes, weights, graph.directed, merge=self.rules.merge or "auto"
+        )
         data = GraphData.of(
             replace(linked, graph=part, edges=linked.edges and linked.edges.take(rows), ends=ends, weights=weights)
         )
@@ -323,7 +326,8 @@ def reworded(in_users_terms: Callable[[], InputError]) -> Iterator[None]:
 
 
 def stated_rules(**keywords: Any) -> Rules:
-    return Rules(**(keywords | {option: names(keywords.get(option)) for option in ("ignore", "keep", "categorical")}))
+    keywords.update({option: names(keywords.get(option)) for option in ("ignore", "keep", "categorical")})
+    return Rules(**keywords)
 
 
 def remembered(rules: Rules) -> Rules:

@@ -52,7 +52,7 @@ def _parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     if not others:
         return first.write_parquet(file)
     with tempfile.TemporaryDirectory() as folder:
-        parts = []
+        parts: list[Path] = []
         for frame in chain([first, *others], frames):
             parts.append(Path(folder) / f"{len(parts)}.parquet")
             frame.write_parquet(parts[-1], compression="uncompressed", statistics=False, row_group_size=_ROW_GROUP)

@@ -48,7 +48,7 @@ def is_isomorphic(
     colours, edge_colours = _ranks(joined[0], both.n_nodes, "labels"), _edge_ranks(both, joined[1])
     form, nodes, edges = renumbered(both, canonical_orders(both, colours, edge_colours))
     parts = colours[nodes], edge_colours[edges], *(end.numpy() % max(first.n_nodes, 1) for end in form.edges())
-    return all(np.array_equal(*np.split(part, 2)) for part in parts)
+    return all(np.array_equal(part[: len(part) // 2], part[len(part) // 2 :]) for part in parts)
 
 
 def _ranks(labels: Any, count: int, name: str) -> np.ndarray:

@@ -41,7 +41,7 @@ class NodeNetwork(Module):
     uses_weights = True
     n_hops: int | None = None  # None unless each layer can run on a block
     layers: ModuleList
-    head: Module | None
+    head: Any  # the output layer, or None if that is the last of the layers
 
     def receptive_field(self, graph: Graph, nodes: np.ndarray) -> ReceptiveField:
         return ReceptiveField.of(graph, nodes, 1, 0)

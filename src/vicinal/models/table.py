@@ -111,7 +111,7 @@ GRAPH_MODELS: dict[str, Recipe] = {
 
 def _encoders(**settings: Any) -> dict[str, Recipe]:
     """Every network for nodes, as it is built there but with these settings."""
-    shared = {
+    shared: dict[str, Any] = {
         "row_norm": "length",
         "drop_inputs": False,
         "layer_decay": None,
@@ -127,7 +127,6 @@ def _encoders(**settings: Any) -> dict[str, Recipe]:
 
 LINK_MODELS = _encoders(
     decoder="dot",
-    dot_scale=0.05,
     dot_bias=-2.0,
     dropout=0.2,
     learning_rate=0.01,
@@ -159,6 +158,8 @@ LINK_MODELS |= {
         patience=None,
         decoder="dot",
         dimensions=16,
+        negatives=2,
+        self_links=True,
     ),
 }
 

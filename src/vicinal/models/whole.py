@@ -122,7 +122,7 @@ class Stack(ReadOut):
             h = layer(states[-1], graph, *([] if edges is None else [edges]))
             h = activated(h, self.norms[depth] if self.norms else None, "relu", counts=counts_of(graph))
             is_residual = self.skip and h.shape[1] == states[-1].shape[1]
-            states.append(h + ops.target_rows(graph, states[-1]) if is_residual else h)
+            states.append(h + ops.dense(ops.target_rows(graph, states[-1]), h) if is_residual else h)
         return states
 
     def node_states(self, batch: Packed) -> list[Tensor]:

@@ -20,7 +20,8 @@ from vicinal.ops.cpu.threads import work_alone
 from vicinal.ops.sparse import check_graph
 from vicinal.sampling.blocks import Block
 
-Item, Sample = TypeVar("Item"), TypeVar("Sample")
+Item = TypeVar("Item")
+Sample = TypeVar("Sample")
 _MOST_THREADS = 6
 
 
@@ -119,7 +120,7 @@ def uniform(state: np.uint64) -> tuple[np.uint64, float]:
 
 
 @inlined
-def below(state: np.uint64, limit: int) -> tuple[np.uint64, int]:
+def below(state: np.uint64, limit: int) -> tuple[np.uint64, Any]:
     """The next state, and a whole number from 0 up to ``limit``."""
     state, share = uniform(state)
     return state, np.int64(share * limit)

@@ -93,6 +93,7 @@ def _extents(indptr: Any, nodes: Any, first: Any, degrees: Any) -> None:
 def _uniformly(first: Any, degrees: Any, state: Any, starts: Any, entries: Any, factors: Any) -> None:
     random = state[0]
     for row in range(len(first)):
+        at: Any
         start, stop, degree, entry = np.uint64(starts[row]), np.uint64(starts[row + 1]), degrees[row], first[row]
         count = np.int64(stop - start)
         if count == degree:

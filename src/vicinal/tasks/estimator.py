@@ -35,6 +35,7 @@ Built = TypeVar("Built", bound=torch.nn.Module)
 _RANGES: dict[str, tuple[type, float, float]] = {
     "hidden": (Integral, 1, 16_384),
     "dimensions": (Integral, 1, 16_384),
+    "negatives": (Integral, 1, 100),
     "layers": (Integral, 1, 256),
     "epochs": (Integral, 1, math.inf),
     "patience": (Integral, 1, math.inf),

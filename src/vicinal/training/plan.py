@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from vicinal import memory
 from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 from vicinal.models import NodeNetwork, Recipe
+from vicinal.models.network import width_of
 from vicinal.training.view import View
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def default_budget(device: torch.device, is_store: bool) -> int:
 def bytes_needed(recipe: Recipe, view: View, network: NodeNetwork, *, training: bool) -> int:
     """For the whole graph at once, to within a factor of about two."""
     n_nodes, n_edges, x = view.graph.n_nodes, view.graph.n_edges, view.x
-    widths = [layer.out_features for layer in network.modules() if hasattr(layer, "out_features")]
+    widths = [width_of(layer) for layer in network.modules() if hasattr(layer, "out_features")]
     inputs = 4 * x.numel() if isinstance(x, Tensor) else 24 * x.pattern.n_entries
     has_edge_states = recipe.architecture == "graph-network" or recipe.options.get("aggregate") == "lstm"
     on_edges = recipe.hidden * 4 if has_edge_states else 3 * recipe.options.get("heads", 0)
@@ -76,14 +77,14 @@ class Plan:
         if self.sampler is None or recipe.sampler == "layers":
             return recipe
         scale = (-(-n_rows // self.batch_size)) ** 0.75
-        changes: dict[str, object] = {
+        changes: dict[str, Any] = {
             "epochs": max(round(recipe.epochs / scale), min(_LEAST_EPOCHS, recipe.epochs)),
             "patience": recipe.patience and max(round(recipe.patience / scale), _LEAST_PATIENCE),
             "learning_rate": min(recipe.learning_rate, _SAMPLED_RATE),
         }
         return replace(
             recipe, stop_on_trend=False, **{name: value for name, value in changes.items() if name not in stated}
-        )  # type: ignore[arg-type]
+        )
 
     def sampler_for(self, graph: Graph) -> Sampler[Batch]:
         from vicinal import sampling

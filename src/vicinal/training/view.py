@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -35,7 +35,9 @@ class View:
         if isinstance(data, Store) and edge_encoder is None:
             return View(data.graph, encoder.encode_store(data, row_norm))
         data = data.load() if isinstance(data, Store) else data
-        return View(data.graph, encoder.encode(data, row_norm), edge_encoder and edge_encoder.encode(data))
+        return View(
+            data.graph, encoder.encode(data, row_norm), None if edge_encoder is None else edge_encoder.encode(data)
+        )
 
     @property
     def edge_width(self) -> int:
@@ -65,5 +67,5 @@ def _by_community(graph: Graph) -> tuple[Graph, np.ndarray]:
     return graph.permute(order), order
 
 
-def gathered(x: ops.Features, rows: Tensor, device: torch.device) -> ops.Features:
+def gathered(x: ops.Features, rows: Any, device: torch.device) -> Any:
     return (ops.take_rows(x, rows) if isinstance(x, Tensor) else x[rows]).to(device)

@@ -108,7 +108,7 @@ def _atoms_and_bonds(molecules: list[Any], rules: Rules) -> GraphData:
         np.array(atoms, int).reshape(-1, len(_ATOM)),
         np.array(bonds, int).reshape(-1, 2 + len(_BOND)),
     )
-    batch = GraphBatch.from_sizes(Graph.from_edges(*bond_rows.T[:2], len(atoms)), sizes)
+    batch = GraphBatch.from_sizes(Graph.from_edges(bond_rows[:, 0], bond_rows[:, 1], len(atoms)), sizes)
     nodes, edges = (
         _categories("the atoms", list(_ATOM), atom_rows),
         _categories("the bonds", list(_BOND), bond_rows[:, 2:]),

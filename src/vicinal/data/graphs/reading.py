@@ -46,9 +46,9 @@ def read_source(source: Any, nodes: Any, edges: Any, stated: Rules, habits: Rule
     if path is not None and is_tu:
         graphs = read_tu(path, replace(stated, directed=rules.directed or stated.directed))
     elif _holds_graphs(source):
-        *tables, directed = networkx.to_tables(source)
+        own_graphs, own_nodes, own_edges, directed = networkx.to_tables(source)
         own = Rules(directed=directed, id=networkx.NODE, edge_source=networkx.SOURCE, edge_target=networkx.TARGET)
-        graphs = join(*tables, stated.over(own), habits)  # type: ignore[call-arg]
+        graphs = join(own_graphs, own_nodes, own_edges, stated.over(own), habits)
     elif edges is not None:
         node_table = None if nodes is None else open_table(nodes, "node", rules, node_header)
         edge_table = open_table(edges, "edge", rules, partial(_edge_header, node_table))

@@ -112,7 +112,7 @@ def _collection(name: str, parts: dict[str, Table], stated: Rules, habits: Rules
     if stated.directed is None and not (habits and habits.directed):
         _check_whole(adjacency, ends, owner)
     rules = replace(stated, directed=bool((stated.over(habits) if habits else stated).directed))
-    graph = Graph.from_edges(*ends, n_nodes, directed=bool(rules.directed))
+    graph = Graph.from_edges(ends[0], ends[1], n_nodes, directed=bool(rules.directed))
     linked = Linked(graph, pl.Series("id", np.arange(1, n_nodes + 1)), nodes, edges, ends, rules, [])
     data, order = packed(linked, owner, n_graphs)
     ids, reread = pl.Series("id", np.arange(1, n_graphs + 1)), partial(_collection, name, parts, stated)

@@ -49,7 +49,8 @@ def write_store(folder: Path, edges: Any, nodes: Any, rules: Rules, memory: int)
     check_choice("--merge", rules.merge or "auto", MERGES)
     rules = replace(rules, directed=bool(rules.directed), merge=rules.merge or "auto")
     with layout.draft_of(folder) as draft:
-        work, keys, columns, first_nodes = draft.parent, None, [], None
+        work, keys, first_nodes = draft.parent, None, None
+        columns: list[Path] = []
         settings: dict[str, Any] = {
             "memory_limit": f"{max(0.6 * memory, 2e8):.0f}B",
             "temp_directory": str(work / "spilled"),

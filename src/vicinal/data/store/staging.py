@@ -49,7 +49,8 @@ def _keys(table: Table, column: pl.Series) -> pl.Series:
 
 def stage_nodes(pieces: Iterator[Table], rules: Rules, folder: Path) -> tuple[Staged, list[Path], Table, Rules]:
     """The keys; files of the id and the other columns; the first piece; and the rules with the id filled in."""
-    first, staged, columns = next(pieces), Staged(), []
+    first, staged = next(pieces), Staged()
+    columns: list[Path] = []
     name, decimal = id_column(first, rules.id).name, first.decimal
     for piece in chain([first], pieces):
         if piece.decimal and decimal and piece.decimal != decimal:

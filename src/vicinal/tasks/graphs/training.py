@@ -33,7 +33,7 @@ class Shape:
 
     @staticmethod
     def of(graphs: Packed) -> Shape:
-        typical = max(round(graphs.graph.n_nodes / max(np.count_nonzero(graphs.graph.sizes), 1)), 1)
+        typical = max(round(graphs.graph.n_nodes / max(int(np.count_nonzero(graphs.graph.sizes)), 1)), 1)
         return Shape(
             graphs.x.shape[1], 0 if graphs.edges is None else graphs.edges.shape[1], graphs.context.shape[1], typical
         )

@@ -61,10 +61,11 @@ class NodeEstimator(OneGraphEstimator):
         if isinstance(data, Store) and self._needs_everything(data, encoder, recipe):
             data = data.load()
             fitter = NodeFitter(data, supervision, problem, recipe, self.inductive, self._label)
-        edge_encoder, edge_notes = None, []
+        edge_encoder = None
         if recipe.uses_edge_features and isinstance(fitter.seen, GraphData):
             edge_encoder, edge_notes = EdgeEncoder.fit(fitter.seen)
-        summary += self._say([*notes, *edge_notes, *supervision.notes])
+            notes += edge_notes
+        summary += self._say([*notes, *supervision.notes])
 
         with self._session(data, *supervision.arrays) as session, data.naming_edges():
             best = fitter.best(encoder, edge_encoder, self.graph_features, self.model, self._announce)

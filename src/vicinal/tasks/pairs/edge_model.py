@@ -72,7 +72,7 @@ class Sights:
 
     @cached_property
     def labels(self) -> Labels | None:
-        return self.inputs.known and self.inputs.known.placed(self.data)
+        return None if self.inputs.known is None else self.inputs.known.placed(self.data)
 
     def by_fold(self, rows: np.ndarray) -> list[tuple[np.ndarray, int]]:
         """The places in ``rows`` of each fold's rows, and that fold; -1 for rows that may see every known label."""

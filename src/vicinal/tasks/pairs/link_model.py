@@ -45,10 +45,11 @@ class Scene:
     def network(self, recipe: Recipe, rules: Rules) -> PairNetwork:
         return link_network(recipe, rules, self.view.x.shape[1], self.view.edge_width)
 
+    def of_pairs(self, source: np.ndarray, target: np.ndarray) -> Tensor | None:
+        return None if self.features is None else self.features.of(source, target)
+
     def logits(self, network: PairNetwork, z: Tensor, pairs: np.ndarray) -> np.ndarray:
-        return decoded(network, z, pairs, lambda part: self.features and self.features.of(*pairs[:, part]))[
-            :, 0
-        ].numpy()
+        return decoded(network, z, pairs, lambda part: self.of_pairs(*pairs[:, part]))[:, 0].numpy()
 
 
 def link_network(recipe: Recipe, rules: Rules, n_features: int, n_edge_features: int) -> PairNetwork:

@@ -40,12 +40,14 @@ class LinkPredictor(OneGraphEstimator):
     Args:
         decoder: "dot", "mlp", or "neighbours": an MLP that also sees the paths between the two nodes.
         dimensions: The length of a node's vector.
+        negatives: Unlinked pairs to train on for each link.
         val_share, test_share: The shares of the linked pairs to hold out.
         recall_at: The K of recall@K.
     """
 
     decoder: str | None = None
     dimensions: int | None = None
+    negatives: int | None = None
     val_share: float = 0.05
     test_share: float = 0.1
     recall_at: int = 10
@@ -179,11 +181,11 @@ class LinkPredictor(OneGraphEstimator):
         sampler, rows = NegativeSampler(seen.graph, targets=seen.sides[1]), seen.row_ends
         pair = pair_numbers(rows)
         if recipe.decoder == "dot":
-            return [_lesson(seen, _links(seen), scene, sampler, by_source=bool(seen.rules.bipartite))]
+            return [_lesson(seen, _links(seen), scene, sampler, recipe)]
         fold = (np.random.default_rng(self.seed).permutation(pair.max() + 1) % _FOLDS)[pair]
         folds = [(at, links) for at in range(_FOLDS) if (links := _links(seen, fold == at)).size]
         return [
-            _lesson(seen, links, scene_of(seen.with_rows(np.flatnonzero(fold != at))), sampler, by_source=True)
+            _lesson(seen, links, scene_of(seen.with_rows(np.flatnonzero(fold != at))), sampler, recipe)
             for at, links in folds[: max(_EDGES_IN_ALL_FOLDS // len(pair), 2)]
         ]
 
@@ -196,23 +198,30 @@ def _links(data: GraphData, chosen: np.ndarray | None = None) -> np.ndarray:
     return np.array(np.divmod(np.unique(ends[0] << 32 | ends[1]), 1 << 32))
 
 
-def _lesson(data: GraphData, links: np.ndarray, scene: Scene, sampler: NegativeSampler, *, by_source: bool) -> Lesson:
-    """Each link stands against one pair that training has no link for: from any source, or at times from its own."""
+def _lesson(data: GraphData, links: np.ndarray, scene: Scene, sampler: NegativeSampler, recipe: Recipe) -> Lesson:
+    """Links stand against pairs that training has no link for: from any source, or half the time from their own."""
+    sources, by_source = data.sides[0], recipe.decoder != "dot" or data.is_target is not None
+    selves = sources[: len(sources) * (recipe.self_links and data.is_target is None)]
 
     def pairs(examples: np.ndarray, key: int) -> Pairs:
-        own, random = links.take(examples, 1), np.random.default_rng(key)
-        start = data.sides[0][random.integers(len(data.sides[0]), size=len(examples))]
+        own, random, n_drawn = links.take(examples, 1), np.random.default_rng(key), recipe.negatives * len(examples)
+        start = sources[random.integers(len(sources), size=n_drawn)]
         if by_source:
-            end = random.integers(1 if data.is_ordered else 2, size=len(examples))
-            start = np.where(random.random(len(examples)) < 0.5, start, own[end, np.arange(len(examples))])
-        other = sampler.sample(start, key + 1).numpy()
-        source, target = np.concatenate([own[0], start[other >= 0]]), np.concatenate([own[1], other[other >= 0]])
+            ends = own[random.integers(1 if data.is_ordered else 2, size=n_drawn), np.arange(n_drawn) % len(examples)]
+            start = np.where(random.random(n_drawn) < 0.5, start, ends)
+        # A link is two entries of the adjacency matrix, and a self-link one.
+        loops = selves[random.random(len(selves)) < len(examples) / links.shape[1] / 2]
+        other, n_links = sampler.sample(start, key + 1).numpy(), len(examples) + len(loops)
+        source, target = (
+            np.concatenate([own[0], loops, start[other >= 0]]),
+            np.concatenate([own[1], loops, other[other >= 0]]),
+        )
 
         def loss(logits: torch.Tensor) -> torch.Tensor:
-            is_link = torch.arange(len(logits), device=logits.device) < len(examples)
-            return F.binary_cross_entropy_with_logits(logits[:, 0].float(), is_link.float())
+            linked, unlinked = logits.float().split([n_links, len(logits) - n_links])
+            return (F.softplus(-linked).mean() + F.softplus(unlinked).sum() / n_drawn) / 2
 
-        return Pairs(source, target, scene.features and scene.features.of(source, target), loss)
+        return Pairs(source, target, scene.of_pairs(source, target), loss)
 
     return Lesson(scene.view, links.shape[1], pairs)
 
