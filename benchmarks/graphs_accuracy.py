@@ -11,6 +11,7 @@ import numpy as np
 
 import vicinal
 
+REPEATS = 5
 CASES = [
     *(f"patchy-san:{name}" for name in ("MUTAG", "PTC_MR", "PROTEINS", "NCI1")),
     *(f"auto:{name}" for name in ("NCI1", "IMDB-BINARY", "PROTEINS", "ESOL")),
@@ -51,6 +52,18 @@ def row(model, name, part):
     return f"| `{model}` | {name} | {value:.3g}{spread} | {', '.join(others)} | {seconds:.0f} s |"
 
 
+def repeated(model, name, part):
+    """On the smallest sets one cross-validation is a noisy figure, so it is repeated with other folds."""
+    graphs, target = datasets.collection(name)
+    fits = (
+        vicinal.GraphClassifier(model=model, cv=10, seed=seed, baselines=False, verbose=False)
+        for seed in range(REPEATS)
+    )
+    values = [100 * each.fit(graphs, target).scores_[part]["accuracy"]["value"] for each in fits]
+    spread = f"the mean of {REPEATS} runs from {min(values):.1f} to {max(values):.1f}"
+    return f"| `{model}` | {name} | {np.mean(values):.1f}, {spread} | | |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES)
@@ -58,7 +71,7 @@ def main():
     arguments = parser.parse_args()
     print("| Model | Data | Accuracy or RMSE | Baselines | Time |\n|---|---|---|---|---|")
     for case in arguments.cases:
-        print(row(*case.split(":"), arguments.part), flush=True)
+        print((repeated if case.endswith(("MUTAG", "PTC_MR")) else row)(*case.split(":"), arguments.part), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ from vicinal import ops
 from vicinal.cli import main
 from vicinal.data.synthetic import computer_network
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # it must be set before anything imports Triton
+
 settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -21,7 +21,7 @@ def table(columns, **rules):
 
 def encoded(columns, later=None, **rules):
     encoder, notes = FeatureEncoder.fit(table(columns, **rules), [])
-    x = encoder.encode(table(later or columns, **rules), "sum", torch.device("cpu"))
+    x = encoder.encode(table(later or columns, **rules), "sum")
     return x, " ".join(notes)
 
 
@@ -79,7 +79,7 @@ def test_dense_and_sparse_arrays_encode_alike(rng):
     results = []
     for features in (words, sp.coo_matrix(words), torch.tensor(words).to_sparse()):
         data = GraphData(graph, features)
-        results.append(FeatureEncoder.fit(data, [])[0].encode(data, "sum", torch.device("cpu")).to_scipy().toarray())
+        results.append(FeatureEncoder.fit(data, [])[0].encode(data, "sum").to_scipy().toarray())
     close(results[0], results[1])
     close(results[0], results[2])
 

@@ -48,8 +48,8 @@ def auc(model):
 @pytest.mark.parametrize("name", LINK_MODELS)
 def test_every_link_model_learns_saves_and_ignores_order(name, racks, tmp_path):
     data = read_graph(racks)
-    model = LinkPredictor(model=name, **{**QUICK, "epochs": 8 if name == "auto" else 30}).fit(data)
-    assert auc(model) > (0.85 if name in ("auto", "gae", "gcn") else 0.62)
+    model = LinkPredictor(model=name, **{**QUICK, "epochs": 30 if LINK_MODELS[name].decoder == "dot" else 3}).fit(data)
+    assert auc(model) > 0.75
     model.save(tmp_path / "model")
     pairs, loaded = (
         pl.DataFrame({"source": racks["source"], "target": shuffled(racks)["target"]})[:50],

@@ -97,6 +97,7 @@ def test_three_tables(write):
         (GRAPHS, NODES + "c,1,5\n", EDGES, r"n.csv, row 7, column 'graph_id': graph 'c' is not in .*g.csv"),
         (GRAPHS, NODES, EDGES + "z,1,2\n", r"e.csv, row 5, column 'graph_id': graph 'z'"),
         (GRAPHS, NODES, EDGES + "a,1,3\n", r"e.csv, row 5, column 'target': id '3 of graph a' is not in"),
+        (GRAPHS + "Total,\n", NODES, EDGES, r"g.csv, row 5: 'Total' is in no edge"),
         (GRAPHS + "a,x\n", NODES, EDGES, r"g.csv, row 5.*'a' is repeated"),
         (GRAPHS, "graph_id,id\na,1\nb,2\n", "source,target\n1,2\n", r"e.csv, row 2: the edge joins graphs 'a' and 'b'"),
         (GRAPHS, "id,size\n1,5\n", EDGES, r"n.csv has no column 'graph_id'"),

@@ -98,6 +98,7 @@ def command(network, tmp_path):
 def test_ctrl_c_keeps_the_best_model_so_far(cli, command, tmp_path, at_step):
     command += ["--epochs", 12]
     assert cli(*command, "-o", tmp_path / "unbroken")[0] == 0
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts out ignoring it
     at_step(30, lambda: signal.raise_signal(signal.SIGINT))
     status, out, err = cli(*command, "-o", tmp_path / "model")
     assert (status, "--resume goes on" in err) == (130, True)

@@ -114,6 +114,7 @@ def test_the_command_line(cli, network, write, tmp_path, suffix):
         ("", "m0001,ghost\n", r"e.csv, row {edges}, column 'target': id 'ghost' is not in"),
         ("m0003,web,1,1,1,\n", "", r"n.csv, row 602: id 'm0003' is repeated; it is also in .*n.csv, row 5"),
         ("", "m0001,m0002,3\n", r"e.csv, row {edges}: 3 cells"),
+        ("Total,,9,9,9,\n", "", r"n.csv, row 602: 'Total' is in no edge"),
         ("", "m0001,\n", r"e.csv, row {edges}, column 'target': the id is empty"),
     ],
 )

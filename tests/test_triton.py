@@ -1,7 +1,5 @@
 """The Triton kernels against their plain definitions: on a GPU, or else in Triton's interpreter."""
 
-import os
-
 import numpy as np
 import pytest
 import torch
@@ -10,8 +8,6 @@ from vicinal import Graph
 from vicinal.ops import plain
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-if DEVICE.type == "cpu":
-    os.environ["TRITON_INTERPRET"] = "1"
 pytest.importorskip("triton")
 cuda = pytest.importorskip("vicinal.ops.cuda")
 

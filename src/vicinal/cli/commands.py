@@ -58,7 +58,7 @@ def prepare(
     reading: dict[str, Any],
 ) -> None:
     """Turn tables that need not fit in memory into a store for fit and predict."""
-    from vicinal.data.graph_data import stated_rules
+    from vicinal.data.rules import stated_rules
     from vicinal.data.store.preparing import write_store
     from vicinal.memory import n_bytes
 

@@ -103,8 +103,8 @@ def _refuse(given: dict[str, Any], why: str) -> None:
 def _run(
     estimator: Any, method: Any, inputs: tuple[Any, ...], reading: dict[str, Any], output: Path | None, **options: Any
 ) -> None:
-    from vicinal.data.graph_data import stated_rules
     from vicinal.data.graphs.reading import read_source
+    from vicinal.data.rules import stated_rules
     from vicinal.tasks.graphs.estimators import GraphEstimator
 
     (graphs, nodes, edges, store), rules = inputs, estimator.fitted_.rules

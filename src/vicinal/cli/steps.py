@@ -46,7 +46,8 @@ def check_model_output(output: Path | None, *inputs: Path | None) -> None:
 def read_nodes(
     edges: Path | None, nodes: Path | None, store: Path | None, reading: dict[str, Any], habits: Any = None
 ) -> Any:
-    from vicinal.data.graph_data import read_tables, stated_rules
+    from vicinal.data.reading import read_tables
+    from vicinal.data.rules import stated_rules
 
     if (edges is None) == (store is None) or (store and nodes):
         raise InputError("give --edges, with --nodes if there is a node table; or else --store")

@@ -109,7 +109,8 @@ def kind_of(table: Table, column: pl.Series, *, keep: bool = False) -> tuple[str
     has_spaces = words.str.contains(r"\s").sum() > 0.3 * len(words)
     if n_distinct == len(words) > 1 and not has_spaces and not keep and _NAMED_LIKE_AN_ID.search(column.name):
         return "identifier, dropped", None
-    if wrong is not None and numbers.count() >= _MOSTLY * len(words) and numbers.n_unique() > 10:
+    are_measured = numbers.n_unique() > 10 or (numbers.n_unique() > 5 and (numbers % 1 != 0).any())
+    if wrong is not None and numbers.count() >= _MOSTLY * len(words) and are_measured:
         to_numbers(table, column, ", as most of this column is. Correct it, or pass --categorical or --ignore")
     return "text" if has_spaces and n_distinct > min(_FEW_CATEGORIES, len(words) / 2) else "category", None
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,11 +18,12 @@ import torch
 
 from vicinal.data.bipartite import link_sides, qualified
 from vicinal.data.cells import as_text
-from vicinal.data.linking import Linked, edge_header, end_columns, id_keys, link, node_header, positions, rows_of_ids
+from vicinal.data.linking import Linked, edge_header, end_columns, id_keys, link, positions, rows_of_ids
 from vicinal.data.rules import Rules
 from vicinal.data.sources import open_table, to_frame, to_series
 from vicinal.data.table import Table, first, folded
-from vicinal.errors import InputError, NegativeWeightError, suggestion
+from vicinal.data.wording import check_direction, count_edges, described, negative_weight, reworded
+from vicinal.errors import InputError
 from vicinal.graph import Graph
 from vicinal.graph.arrays import as_array, checked_csr
 
@@ -55,7 +56,7 @@ class GraphData:
         return data
 
     @classmethod
-    def _from_tables(cls, edges: Table, nodes: Table | None, stated: Rules, habits: Rules | None) -> GraphData:
+    def from_tables(cls, edges: Table, nodes: Table | None, stated: Rules, habits: Rules | None) -> GraphData:
         rules = stated.over(applicable(habits, edges, nodes)) if habits else stated
         return cls.of((link_sides if rules.bipartite else link)(edges, nodes, rules), (edges, nodes, stated))
 
@@ -163,7 +164,7 @@ class GraphData:
         if data._origin is not None:
             edges, nodes, stated = data._origin
             if stated.over(applicable(habits, edges, nodes)).over(data.rules).linking() != data.rules.linking():
-                data = GraphData._from_tables(edges, nodes, stated, habits)
+                data = GraphData.from_tables(edges, nodes, stated, habits)
         if (data.is_target is not None) != bool(habits.bipartite):
             raise InputError(f"the model was trained {'with' if habits.bipartite else 'without'} --bipartite")
         if data.graph.directed or self._origin is not None:  # a symmetric matrix may stand for a directed graph
@@ -217,7 +218,7 @@ class GraphData:
         """Read again, with the column of weights as an ordinary one."""
         assert self._origin is not None
         edges, nodes, stated = self._origin
-        return GraphData._from_tables(
+        return GraphData.from_tables(
             edges, nodes, replace(stated, weight=None, ignore=[*(stated.ignore or []), name]), None
         )
 
@@ -293,48 +294,6 @@ class GraphData:
         return f"GraphData({self.summary()[0]}; {len(self.node_table.columns)} node columns)"
 
 
-def described(n_nodes: int, n_edges: int, rules: Rules, n_rows: int | None = None) -> str:
-    parts = [
-        f"{n_nodes:,} nodes, {n_edges:,} {'directed' if rules.directed else 'undirected'} edges"
-        + (f" merged from {n_rows:,} rows" if n_rows not in (None, n_edges) else ""),
-        *([f"ids from {rules.id!r}"] if rules.id else []),
-        *([f"ends from {rules.edge_source!r} and {rules.edge_target!r}"] if rules.edge_source else []),
-        *([f"weights from {rules.weight!r}"] if rules.weight else []),
-    ]
-    return "; ".join(parts)
-
-
-def check_direction(graph: Graph, habits: Rules) -> None:
-    if graph.directed != bool(habits.directed):
-        kinds = ("an undirected", "a directed")
-        raise InputError(
-            f"the model was trained on {kinds[bool(habits.directed)]} graph, but this is {kinds[graph.directed]} one"
-        )
-
-
-def negative_weight(source: object, target: object) -> str:
-    return f"the edge {source} -> {target} has a negative weight, but normalising by degree needs weights of 0 or more"
-
-
-@contextmanager
-def reworded(in_users_terms: Callable[[], InputError]) -> Iterator[None]:
-    """Reword a layer's complaint about a negative weight."""
-    try:
-        yield
-    except NegativeWeightError as error:
-        raise in_users_terms() from error
-
-
-def stated_rules(**keywords: Any) -> Rules:
-    keywords.update({option: names(keywords.get(option)) for option in ("ignore", "keep", "categorical")})
-    return Rules(**keywords)
-
-
-def remembered(rules: Rules) -> Rules:
-    """What a model keeps of the rules. Dropping or adding nodes is decided anew each time."""
-    return replace(rules, unknown_nodes=None, keep=None, categorical=None, date_format=None)
-
-
 def ids_and_columns(ids: Any, columns: Any, count: int, role: str) -> tuple[pl.Series, Table]:
     """For data given as arrays. The ids are by default the ``id`` column, or else 0, 1, 2..."""
     table = Table(f"the {role} table", pl.DataFrame() if columns is None else to_frame(columns))
@@ -356,12 +315,6 @@ def id_list(ids: Any) -> pl.Series:
     return ids
 
 
-def count_edges(graph: Graph) -> int:
-    """As users count them: an undirected edge once."""
-    source, target = graph.edges()
-    return graph.n_edges if graph.directed else int((source <= target).sum())
-
-
 def _feature_matrix(features: Any) -> np.ndarray | sp.csr_array:
     if sp.issparse(features) or getattr(features, "layout", torch.strided) != torch.strided:
         return checked_csr(features)
@@ -380,89 +333,3 @@ def applicable(habits: Rules, edges: Table, nodes: Table | None) -> Rules:
         edge_source=edges.find(habits.edge_source) if has_ends else None,
         edge_target=edges.find(habits.edge_target) if has_ends else None,
     )
-
-
-def read_tables(edges: Any, nodes: Any, stated: Rules, habits: Rules | None = None) -> GraphData:
-    """``read_graph``, with a model's remembered rules filling in for those not stated."""
-    rules = stated.over(habits) if habits else stated
-    node_table = None if nodes is None else open_table(nodes, "node", rules, node_header)
-    if node_table is not None and not node_table.frame.height:
-        raise InputError(f"{node_table.name} has no rows")
-    edge_table = open_table(edges, "edge", rules, lambda row, below: edge_header(row, below, node_table))
-    check_named_columns(stated, [node_table, edge_table])
-    return GraphData._from_tables(edge_table, node_table, stated, habits)
-
-
-def check_named_columns(stated: Rules, given: list[Table | None]) -> None:
-    tables = [table for table in given if table is not None]
-    for option in ("ignore", "keep", "categorical"):
-        for name in getattr(stated, option) or []:
-            if not any(table.find(name) for table in tables):
-                hint = suggestion(name, (column for table in tables for column in table.columns))
-                raise InputError(f"--{option}: no table has a column {name!r}.{hint}")
-
-
-def read_graph(
-    edges: Any,
-    nodes: Any = None,
-    *,
-    directed: bool | None = None,
-    bipartite: bool | None = None,
-    id: str | None = None,
-    edge_source: str | None = None,
-    edge_target: str | None = None,
-    weight: str | None = None,
-    merge: str | None = None,
-    unknown_nodes: str | None = None,
-    ignore: str | Sequence[str] | None = None,
-    keep: str | Sequence[str] | None = None,
-    categorical: str | Sequence[str] | None = None,
-    sep: str | None = None,
-    header: bool | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    date_format: str | None = None,
-) -> GraphData:
-    """Read a graph from an edge table and, optionally, a node table.
-
-    Each is a path (delimited text, also gzipped; Parquet; JSON Lines; a workbook), a Polars or pandas frame, or a
-    mapping of columns. What is left as ``None`` is inferred, or at prediction taken from the model.
-
-    Args:
-        directed: Whether messages flow only from source to target. Undirected unless stated.
-        bipartite: Whether sources and targets have ids of their own, as users and items do.
-        id: The node table's id column; else ``id``, else its first.
-        edge_source, edge_target: The ends; else source/target, from/to or src/dst, else the first two columns.
-        weight: The edges' weights; else a column named ``weight``.
-        merge: How the weights of one pair's rows combine: ``"auto"``, ``"sum"``, ``"mean"``, ``"max"``, ``"min"``.
-        unknown_nodes: For an edge to an id that the node table lacks: ``"error"``, ``"add"`` or ``"drop"``.
-        ignore: Columns to leave out.
-        keep: Columns to use although they look like identifiers.
-        categorical: Columns to treat as categories although they hold numbers.
-        sep, header, decimal, encoding: A text file's separator, whether it has a header, its decimal mark and
-            its encoding (UTF-8 unless stated).
-        date_format: A ``strftime`` format, for dates that can be read in two ways.
-    """
-    rules = stated_rules(
-        directed=directed,
-        bipartite=bipartite,
-        id=id,
-        edge_source=edge_source,
-        edge_target=edge_target,
-        weight=weight,
-        merge=merge,
-        unknown_nodes=unknown_nodes,
-        ignore=ignore,
-        keep=keep,
-        categorical=categorical,
-        sep=sep,
-        header=header,
-        decimal=decimal,
-        encoding=encoding,
-        date_format=date_format,
-    )
-    return read_tables(edges, nodes, rules)
-
-
-def names(given: str | Sequence[str] | None) -> list[str] | None:
-    return None if given is None else [given] if isinstance(given, str) else list(given)

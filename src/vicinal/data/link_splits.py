@@ -33,7 +33,7 @@ class LinkSplit:
         if split and time:
             raise InputError("give --split or --time, not both")
         if time:
-            column = table.column(time, " for --time")
+            column = table.column(time, " for --time, besides the two ends")
             return LinkSplit(
                 _by_time(_moments(table, column.name, data), pair, is_link, shares),
                 [column.name],

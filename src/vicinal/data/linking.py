@@ -1,5 +1,6 @@
 """Join an edge table to a node table by id, and make the graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,8 +75,7 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
         keys = distinct_keys(nodes, ids)
         nodes, rules = nodes.without(ids.name), replace(rules, id=ids.name)
     numbers = positions(named, keys)
-    if len(keys) and keys[-1].casefold() in _TOTALS and not (numbers == len(keys) - 1).any():
-        raise nodes.error(len(keys) - 1, f"{keys[-1]!r} is in no edge and looks like a row of totals; remove it")
+    check_last_row(nodes, keys, lambda: (numbers == len(keys) - 1).any())
     if (at := first(numbers.is_null())) is not None and rules.unknown_nodes != "drop":
         if rules.unknown_nodes != "add":
             raise edges.error(at // 2, unknown_id(named[at], ids.name, nodes.name), (source, target)[at % 2].name)
@@ -103,6 +103,11 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     )
     graph = Graph.from_edges(ends[0], ends[1], len(ids), weights, bool(rules.directed), merge=str(rules.merge))
     return Linked(graph, ids.alias("id"), nodes, edges, ends, rules, notes, weights)
+
+
+def check_last_row(table: Table, keys: pl.Series, has_edges: Callable[[], object]) -> None:
+    if len(keys) and keys[-1].casefold() in _TOTALS and not has_edges():
+        raise table.error(len(keys) - 1, f"{keys[-1]!r} is in no edge and looks like a row of totals; remove it")
 
 
 def unknown_id(key: str, column: str, table: str) -> str:

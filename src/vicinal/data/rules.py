@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from vicinal.storage import storable
 
@@ -38,3 +40,17 @@ class Rules:
     def linking(self) -> tuple[object, ...]:
         """The rules that decide which graph two tables make."""
         return self.directed, self.id, self.edge_source, self.edge_target, self.weight, self.merge, self.bipartite
+
+
+def names(given: str | Sequence[str] | None) -> list[str] | None:
+    return None if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def stated_rules(**keywords: Any) -> Rules:
+    keywords.update({option: names(keywords.get(option)) for option in ("ignore", "keep", "categorical")})
+    return Rules(**keywords)
+
+
+def remembered(rules: Rules) -> Rules:
+    """What a model keeps of the rules. Dropping or adding nodes is decided anew each time."""
+    return replace(rules, unknown_nodes=None, keep=None, categorical=None, date_format=None)

@@ -125,15 +125,16 @@ def _encoders(**settings: Any) -> dict[str, Recipe]:
     }
 
 
-LINK_MODELS = _encoders(
-    decoder="dot",
-    dot_bias=-2.0,
-    dropout=0.2,
-    learning_rate=0.01,
-    weight_decay=0.0,
-    epochs=300,
-    patience=40,
+_AVERAGING = ("appnp", "gat", "gatv2", "gcn", "gcnii", "sage-gcn", "sgc")  # the dot products of the others rank poorly
+_with_dot = _encoders(
+    decoder="dot", dot_bias=-2.0, dropout=0.2, learning_rate=0.01, weight_decay=0.0, epochs=300, patience=40
 )
+LINK_MODELS = {
+    name: each
+    if name in _AVERAGING
+    else replace(each, decoder="neighbours" if each.architecture else "mlp", epochs=60, patience=8)
+    for name, each in _with_dot.items()
+}
 LINK_MODELS |= {
     "auto": Recipe(
         "appnp",

@@ -7,9 +7,9 @@ from scipy.sparse.csgraph import connected_components
 
 from vicinal.data import GraphData, GraphSet, Store
 from vicinal.data.features import FeatureEncoder
-from vicinal.data.graph_data import count_edges
 from vicinal.data.supervision import Request
 from vicinal.data.targets import class_keys
+from vicinal.data.wording import count_edges
 from vicinal.tasks.estimator import Estimator
 
 

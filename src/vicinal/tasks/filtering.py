@@ -9,7 +9,7 @@ import polars as pl
 from vicinal.data import GraphData
 from vicinal.data.cells import to_numbers
 from vicinal.data.columns import kind_of
-from vicinal.data.graph_data import names
+from vicinal.data.rules import names
 from vicinal.errors import InputError, check_choice, listing
 from vicinal.report.spectrum import MOST_PANELS, Spectrum, check_picture, draw_spectrum
 from vicinal.spectral import apply_filter, energy_spectrum, responses, smoothness

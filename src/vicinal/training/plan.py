@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,10 +13,13 @@ from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 from vicinal.models import NodeNetwork, Recipe
 from vicinal.models.network import width_of
+from vicinal.training.loop import Run
 from vicinal.training.view import View
 
 if TYPE_CHECKING:
     from vicinal.sampling import Batch, Sampler
+
+Net = TypeVar("Net", bound=torch.nn.Module)
 
 SAMPLERS = ("neighbours", "weighted", "layers", "subgraph")
 STORE_BUDGET = 2 * 10**9  # a store is there to spare memory
@@ -118,3 +121,11 @@ def _fanouts(recipe: Recipe, sampler: str, n_hops: int, batch_size: int) -> tupl
         wanted = "one number, the sub-graph's size" if sampler == "subgraph" else f"a number for each of {count} layers"
         raise InputError(f"--fanouts needs {wanted}, not {recipe.fanouts!r}")
     return tuple(limits("--fanouts", recipe.fanouts))
+
+
+@dataclass(frozen=True)
+class Trained(Generic[Net]):
+    network: Net
+    recipe: Recipe  # as adapted to the plan
+    plan: Plan
+    run: Run

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from vicinal.data.graph_data import GraphData, count_edges, ids_and_columns
+from vicinal.data.graph_data import GraphData, ids_and_columns
 from vicinal.data.linking import Linked
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table
+from vicinal.data.wording import count_edges
 from vicinal.errors import InputError
 from vicinal.graph import Graph, GraphBatch
 

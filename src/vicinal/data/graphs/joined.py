@@ -8,7 +8,7 @@ import polars as pl
 
 from vicinal.data.graph_data import applicable
 from vicinal.data.graphs.graph_set import Contents, GraphSet, packed
-from vicinal.data.linking import distinct_keys, end_columns, id_column, id_keys, link, positions
+from vicinal.data.linking import check_last_row, distinct_keys, end_columns, id_column, id_keys, link, positions
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table, first
 from vicinal.errors import InputError
@@ -61,6 +61,7 @@ def join(graphs: Table, nodes: Table | None, edges: Table, stated: Rules, habits
     if node_owner is not None:
         owner[:n_listed] = node_owner.to_numpy()
     _check_within_graphs(linked.edges or edges, owner[linked.ends], keys)
+    check_last_row(graphs, keys, lambda: (owner == len(keys) - 1).any())
     if node_ids is None or n_listed < len(owner):
         node_ids = linked.ids.str.strip_suffix(_WITHIN + keys.gather(owner))
     data, order = packed(linked, owner, len(ids))

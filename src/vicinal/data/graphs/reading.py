@@ -9,13 +9,13 @@ from typing import Any
 
 import polars as pl
 
-from vicinal.data.graph_data import check_named_columns, stated_rules
 from vicinal.data.graphs import networkx
 from vicinal.data.graphs.graph_set import GraphSet
 from vicinal.data.graphs.joined import GRAPH_ID, join
 from vicinal.data.graphs.tu import read_tu
 from vicinal.data.linking import edge_header, node_header
-from vicinal.data.rules import Rules
+from vicinal.data.reading import check_named_columns
+from vicinal.data.rules import Rules, stated_rules
 from vicinal.data.sources import open_table
 from vicinal.data.table import Table, folded
 from vicinal.errors import InputError, listing, require_extra

@@ -14,14 +14,16 @@ import numpy as np
 import polars as pl
 import torch
 
-from vicinal.data.graph_data import check_named_columns, described, stated_rules
-from vicinal.data.linking import UNKNOWN_NODES, edge_header, node_header, unknown_id
+from vicinal.data.cells import as_text
+from vicinal.data.linking import UNKNOWN_NODES, check_last_row, edge_header, node_header, unknown_id
 from vicinal.data.pieces import table_pieces
-from vicinal.data.rules import Rules
+from vicinal.data.reading import check_named_columns
+from vicinal.data.rules import Rules, stated_rules
 from vicinal.data.store import layout
 from vicinal.data.store.staging import Staged, stage_edges, stage_nodes
 from vicinal.data.store.store import ROW_GROUP, Store, open_store
 from vicinal.data.table import Table
+from vicinal.data.wording import described
 from vicinal.errors import InputError, check_choice, listing
 from vicinal.graph.edges import MERGES, distinct
 from vicinal.graph.pattern import check_size, offsets
@@ -119,6 +121,11 @@ class _Joining:
             key, earlier, later = repeat
             raise InputError(
                 f"{self.keys.where(later)}: id {str(key)!r} is repeated; it is also in {self.keys.where(earlier)}"
+            )
+        if self.keys and (last := self.keys.last):
+            key = f"(SELECT key FROM nodes WHERE number = {self.keys.starts[-1] - 1})"
+            check_last_row(
+                last, as_text(last.columns["key"]), lambda: self._first(f"FROM edges WHERE {key} IN (source, target)")
             )
         n_nodes, notes = self.keys.starts[-1] if self.keys else 0, []
         if not self.keys or self.rules.unknown_nodes == "add":

@@ -22,6 +22,7 @@ class Staged:
     files: list[Path] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # of each piece's source
     starts: list[int] = field(default_factory=lambda: [0])
+    last: Table | None = None
 
     def add(self, folder: Path, role: str, table: Table, **columns: Any) -> None:
         n_rows, start = table.frame.height, self.starts[-1]
@@ -29,6 +30,7 @@ class Staged:
         self.files.append(folder / f"{role}-{len(self.files)}.parquet")
         frame = pl.DataFrame({**columns, "position": np.arange(start, start + n_rows), "line": lines})
         frame.write_parquet(self.files[-1], compression="lz4", statistics=False)
+        self.last = replace(table, frame=frame) if n_rows else self.last
         self.names.append(table.name)
         self.starts.append(start + n_rows)
 

@@ -15,20 +15,14 @@ import torch
 
 from vicinal import memory
 from vicinal.data.cells import as_text
-from vicinal.data.graph_data import (
-    GraphData,
-    check_direction,
-    check_named_columns,
-    id_list,
-    names,
-    negative_weight,
-    reworded,
-)
+from vicinal.data.graph_data import GraphData, id_list
 from vicinal.data.linking import Linked, rows_of_ids
-from vicinal.data.rules import Rules
+from vicinal.data.reading import check_named_columns
+from vicinal.data.rules import Rules, names
 from vicinal.data.splits import Split
 from vicinal.data.store import layout
 from vicinal.data.table import Table
+from vicinal.data.wording import check_direction, negative_weight, reworded
 from vicinal.errors import InputError
 from vicinal.graph import Graph, Pattern, SparseMatrix
 from vicinal.sampling.blocks import induced

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from vicinal.data.folds import folds
-from vicinal.data.graph_data import remembered
 from vicinal.data.graphs import GraphSet
 from vicinal.data.graphs.encoding import SetEncoder
+from vicinal.data.rules import remembered
 from vicinal.data.splits import Split
 from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError, check_choice

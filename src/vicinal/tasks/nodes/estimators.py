@@ -12,7 +12,7 @@ import polars as pl
 from vicinal.data import GraphData
 from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
-from vicinal.data.graph_data import names, remembered
+from vicinal.data.rules import names, remembered
 from vicinal.data.store import Store
 from vicinal.data.supervision import Request
 from vicinal.errors import InputError

@@ -16,8 +16,8 @@ from vicinal.data.supervision import Supervision
 from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 from vicinal.models import MODELS, Recipe
-from vicinal.tasks.nodes.training import NodeProblem, Trained
-from vicinal.training.plan import Plan
+from vicinal.tasks.nodes.training import NodeProblem
+from vicinal.training.plan import Plan, Trained
 from vicinal.training.session import current_session
 from vicinal.training.view import NodeData, View
 

@@ -15,22 +15,14 @@ from vicinal.models import NodeNetwork, Recipe
 from vicinal.ops.replay import Replayed
 from vicinal.training.batches import Batcher
 from vicinal.training.inference import exact_outputs, outputs_for
-from vicinal.training.loop import Run, Step, train
+from vicinal.training.loop import Step, train
 from vicinal.training.objectives import Objective
-from vicinal.training.plan import Plan, bytes_needed
+from vicinal.training.plan import Plan, Trained, bytes_needed
 from vicinal.training.session import current_session
 from vicinal.training.stopping import Validation
 from vicinal.training.view import View
 
 _MOST_SAMPLED_VALIDATION = 20_000
-
-
-@dataclass(frozen=True)
-class Trained:
-    network: NodeNetwork
-    recipe: Recipe  # as adapted to the plan
-    plan: Plan
-    run: Run
 
 
 @dataclass(frozen=True)
@@ -54,7 +46,7 @@ class NodeProblem:
         val_rows: np.ndarray,
         label: str | None,
         announce: Callable[[Plan], object] = id,
-    ) -> Trained:
+    ) -> Trained[NodeNetwork]:
         """Train on the view ``seen`` and validate on ``whole``, which is the same one unless training is inductive."""
         team = current_session().team
         with ops.seeded(int(self.seed)):

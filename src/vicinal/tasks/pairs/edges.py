@@ -12,19 +12,19 @@ import torch
 
 from vicinal.data import GraphData
 from vicinal.data.columns import ColumnEncoder
-from vicinal.data.graph_data import remembered
 from vicinal.data.known_labels import KnownLabels
 from vicinal.data.link_splits import pair_numbers
+from vicinal.data.rules import remembered
 from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError
 from vicinal.models import EDGE_MODELS, PairNetwork, Recipe
 from vicinal.tasks.estimator import Classifier
 from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
 from vicinal.tasks.pairs.edge_model import EdgeInputs, EdgeModel, Sight, Sights, in_order, outputs_of
-from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, Trained
+from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs
 from vicinal.training.loop import weights_of
 from vicinal.training.objectives import Objective
-from vicinal.training.plan import Plan
+from vicinal.training.plan import Plan, Trained
 
 
 @dataclass(frozen=True)

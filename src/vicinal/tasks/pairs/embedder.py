@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -12,51 +11,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vicinal.data import GraphData
-from vicinal.data.edge_features import EdgeEncoder
-from vicinal.data.features import FeatureEncoder
-from vicinal.data.graph_data import remembered
-from vicinal.data.rules import Rules
+from vicinal.data.rules import Rules, remembered
 from vicinal.errors import InputError
-from vicinal.models import EMBEDDING_MODELS, PairNetwork, Recipe
+from vicinal.models import EMBEDDING_MODELS
 from vicinal.sampling import WalkSampler
-from vicinal.storage import storable
-from vicinal.tasks.estimator import embedding_columns, restored
+from vicinal.tasks.estimator import embedding_columns
 from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
 from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, node_vectors
+from vicinal.tasks.pairs.vectors import VectorModel, vector_network
 from vicinal.training.loop import weights_of
 from vicinal.training.view import View
 
 _WALK_LENGTH, _NEGATIVE_WEIGHT = 5, 20  # as in the paper
 _NEGATIVES_DRAWN = 5  # for each walk
-
-
-def _network(recipe: Recipe, n_features: int, n_edge_features: int) -> PairNetwork:
-    return recipe.pair_network(n_features, n_edge_features, 0, None, False, False)
-
-
-@storable("embedding_model")
-@dataclass(frozen=True)
-class EmbeddingModel:
-    recipe: Recipe
-    weights: dict[str, np.ndarray]
-    rules: Rules
-    encoder: FeatureEncoder
-    n_features: int
-    edge_encoder: EdgeEncoder | None
-    n_edge_features: int
-    weighted: bool
-    summary: list[str]
-    scores: dict[str, Any]
-
-    targets = ()
-
-    @cached_property
-    def network(self) -> PairNetwork:
-        return restored(lambda: _network(self.recipe, self.n_features, self.n_edge_features), self.weights)
-
-    @property
-    def is_tied(self) -> bool:
-        return self.encoder.communities is not None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -85,13 +52,18 @@ class NodeEmbedder(OneGraphEstimator):
             view = View.of(data, encoder, edge_encoder, recipe.row_norm)
             widths = view.x.shape[1], view.edge_width
             trained = problem.train(
-                recipe, lambda: _network(recipe, *widths), [_walks(view)], None, self._label(self.model), self._announce
+                recipe,
+                lambda: vector_network(recipe, Rules(), *widths),
+                [_walks(view)],
+                None,
+                self._label(self.model),
+                self._announce,
             )
             remarks = self._say(
                 self._remarks(data, encoder, trained.network.encoder, recipe, trained.run, data.edge_columns)
             )
             self.history_ = trained.run.history
-            self.fitted_ = EmbeddingModel(
+            self.fitted_ = VectorModel(
                 recipe=trained.recipe,
                 weights=weights_of(trained.network),
                 rules=remembered(data.rules),

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,13 +14,13 @@ from vicinal import ops
 from vicinal.data import GraphData
 from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
-from vicinal.data.pair_features import HUB, N_FEATURES, PairFeatures
+from vicinal.data.pair_features import HUB, PairFeatures
 from vicinal.data.rules import Rules
 from vicinal.graph import Graph
 from vicinal.models import PairNetwork, Recipe
 from vicinal.storage import storable
-from vicinal.tasks.estimator import restored
 from vicinal.tasks.pairs.training import decoded, node_vectors
+from vicinal.tasks.pairs.vectors import VectorModel, vector_network
 from vicinal.training.view import View
 
 MOST_EXACT = 10**7  # pairs that an MLP scores in full
@@ -43,7 +41,7 @@ class Scene:
         return Scene(View.of(data, encoder, edges, recipe.row_norm), features)
 
     def network(self, recipe: Recipe, rules: Rules) -> PairNetwork:
-        return link_network(recipe, rules, self.view.x.shape[1], self.view.edge_width)
+        return vector_network(recipe, rules, self.view.x.shape[1], self.view.edge_width)
 
     def of_pairs(self, source: np.ndarray, target: np.ndarray) -> Tensor | None:
         return None if self.features is None else self.features.of(source, target)
@@ -52,38 +50,11 @@ class Scene:
         return decoded(network, z, pairs, lambda part: self.of_pairs(*pairs[:, part]))[:, 0].numpy()
 
 
-def link_network(recipe: Recipe, rules: Rules, n_features: int, n_edge_features: int) -> PairNetwork:
-    on_pairs = N_FEATURES * (recipe.decoder == "neighbours")
-    return recipe.pair_network(
-        n_features, n_edge_features, on_pairs, None, bool(rules.directed), bool(rules.directed or rules.bipartite)
-    )
-
-
 @storable("link_model")
 @dataclass(frozen=True)
-class LinkModel:
-    recipe: Recipe
-    weights: dict[str, np.ndarray]
-    rules: Rules
-    encoder: FeatureEncoder
-    n_features: int
-    edge_encoder: EdgeEncoder | None
-    n_edge_features: int
-    weighted: bool
-    summary: list[str]
-    scores: dict[str, Any]
-
-    targets = ()
-
-    @cached_property
-    def network(self) -> PairNetwork:
-        return restored(
-            lambda: link_network(self.recipe, self.rules, self.n_features, self.n_edge_features), self.weights
-        )
-
-    @property
-    def is_tied(self) -> bool:
-        return self.encoder.communities is not None
+class LinkModel(VectorModel):
+    def _order(self) -> Rules:
+        return self.rules
 
     def look(self, data: GraphData, device: torch.device, budget: int) -> tuple[Scene, Tensor]:
         """The scene, and the nodes' vectors."""

@@ -15,9 +15,9 @@ import torch.nn.functional as F
 from scipy.special import expit
 
 from vicinal.data import GraphData
-from vicinal.data.graph_data import remembered
 from vicinal.data.link_splits import TEST, TRAIN, VAL, LinkSplit, pair_numbers
 from vicinal.data.pair_features import ADAMIC_ADAR, COMMON, THREE_STEPS, shared
+from vicinal.data.rules import remembered
 from vicinal.data.structure import simple_matrix
 from vicinal.errors import InputError, check_choice
 from vicinal.models import LINK_MODELS, PairNetwork, Recipe

@@ -16,8 +16,8 @@ from vicinal.models import PairNetwork, Recipe
 from vicinal.sampling.base import ahead
 from vicinal.training.batches import Batcher
 from vicinal.training.inference import exact_outputs
-from vicinal.training.loop import Run, Step, train
-from vicinal.training.plan import Plan
+from vicinal.training.loop import Step, train
+from vicinal.training.plan import Plan, Trained
 from vicinal.training.stopping import Validation
 from vicinal.training.view import View
 
@@ -41,14 +41,6 @@ class Lesson(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trained:
-    network: PairNetwork
-    recipe: Recipe  # as adapted to the plan
-    plan: Plan
-    run: Run
-
-
-@dataclass(frozen=True)
 class PairProblem:
     seed: int
     device: torch.device
@@ -63,7 +55,7 @@ class PairProblem:
         validate: Callable[[PairNetwork], Validation] | None,
         label: str | None,
         announce: Callable[[Plan], object] = id,
-    ) -> Trained:
+    ) -> Trained[PairNetwork]:
         """A full-batch epoch takes a step for each lesson; a sampled one goes through them all in batches."""
         n_examples = sum(lesson.n_examples for lesson in lessons)
         with ops.seeded(int(self.seed)):
