@@ -63,7 +63,7 @@ def test_constants_and_identifiers_are_dropped():
     assert x.shape == (6, 1)
     assert "number: 'paid'" in notes
     assert encoded(columns, keep=["counter", "token"])[0].shape == (6, 8)
-    assert encoded(columns, ignore="paid")[0].shape == (6, 0)
+    assert encoded(columns, ignore="paid")[0].tolist() == [[1]] * 6  # a network needs some input
 
 
 def test_a_sparse_block_stays_sparse_and_only_it_is_row_normalised(rng):

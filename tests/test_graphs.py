@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import vicinal
 from vicinal import Graph, GraphBatch, GraphClassifier, GraphRegressor, GraphSet, InputError, nn, ops, read_graphs
-from vicinal.data.folds import folds
+from vicinal.data.folds import folds, grouped_split
 from vicinal.models import GRAPH_MODELS, Fingerprint, Packed
 from vicinal.tasks.graphs.training import Shape
 from vicinal.training.ridge import _solve
@@ -154,6 +154,15 @@ def test_leave_one_out_equals_refitting():
     close(guesses[0], gram[0, 1:] @ _solve(gram[1:, 1:], aims[1:], 0.5), 1e-3)
 
 
+def test_the_subtree_baseline_can_tell_small_graphs_from_large():
+    sizes = np.arange(120) % 40 + 3
+    graphs = GraphSet(
+        [Graph.from_edges(*np.random.default_rng(at).integers(n, size=(2, 2 * n)), n) for at, n in enumerate(sizes)]
+    )
+    scores = GraphClassifier(model="mlp", cv=3, **{**QUICK, "baselines": True}).fit(graphs, sizes < 20).scores_
+    assert scores["baselines"]["wl_kernel"]["accuracy"]["value"] > 0.85
+
+
 def test_folds_are_stratified_disjoint_and_keep_groups_together(rng):
     rows, strata, groups = np.arange(0, 600, 2), rng.random(300) < 0.2, np.arange(300)
     groups[:40] //= 4
@@ -164,6 +173,11 @@ def test_folds_are_stratified_disjoint_and_keep_groups_together(rng):
         assert sum(map(len, parts)) == len(set(groups))
         assert abs(len(split.test) - 60) <= 2
         assert strata[split.test // 2].mean() == pytest.approx(strata.mean(), abs=0.07)
+
+
+def test_tiny_classes_go_to_training():
+    strata = np.array([0] * 40 + [1] * 3 + [2] * 2)
+    assert set(grouped_split(np.arange(45), strata, np.arange(45), 0).train) >= set(range(40, 45))
 
 
 def test_random_labels_score_at_chance_under_cross_validation(rng):
@@ -219,6 +233,7 @@ def test_molecules_from_the_command_line(cli, write, tmp_path):
     assert result[-1, 1] == pytest.approx(result[-2, 1], abs=1e-4)
     assert cli("embed", model, "--graphs", new)[1].startswith("id,embedding_0,")
     assert cli("embed", model, "--graphs", new, "--level", "nodes")[1].splitlines()[2].startswith("salt,0,")
+    assert cli("predict", model, "--graphs", write("bad.csv", "smiles\nC(\n"))[1].splitlines()[1:] == ["0,,"]
     assert cli("inspect", model)[0] == cli("inspect", "--graphs", new)[0] == 0
     assert "whole graphs" in cli("predict", model, "--edges", new)[2]
 

@@ -150,5 +150,5 @@ def test_smiles_files(write, content):
 def test_a_table_without_smiles_says_what_to_do(write):
     with pytest.raises(InputError, match="--smiles"):
         read_graphs(write("g.csv", GRAPHS))
-    with pytest.raises(InputError, match="row 2, column 'label': 'x' is not a valid SMILES"):
-        read_graphs(write("g.csv", GRAPHS), smiles="label")
+    with pytest.raises(InputError, match="row 4, column 'label': 'x' is not a valid SMILES"):
+        GraphClassifier().fit(read_graphs(write("g.csv", GRAPHS), smiles="label"), "graph_id")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from vicinal.data.splits import HELD_OUT, Split
+from vicinal.data.splits import HELD_OUT, TINY_CLASS, Split
 from vicinal.errors import InputError
 
 _INNER = 0.1  # of a fold's training rows, for choosing the epoch
@@ -32,9 +32,16 @@ def deal(strata: np.ndarray, groups: np.ndarray, shares: Sequence[float], seed: 
     return parts[group][np.argsort(shuffled)]
 
 
+def _has_tiny_class(strata: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, whether its group has a row that training cannot spare."""
+    _, stratum, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    return np.isin(groups, groups[sizes[stratum] < TINY_CLASS])
+
+
 def grouped_split(rows: np.ndarray, strata: np.ndarray, groups: np.ndarray, seed: int) -> Split:
     """70/15/15. ``strata`` and ``groups`` have an entry for each of ``rows``."""
     parts = deal(strata, groups, [1 - 2 * HELD_OUT, HELD_OUT, HELD_OUT], seed)
+    parts[_has_tiny_class(strata, groups)] = 0
     return Split(*(rows[parts == part] for part in range(3)))
 
 
@@ -46,4 +53,5 @@ def folds(rows: np.ndarray, strata: np.ndarray, groups: np.ndarray, k: int, seed
     for part in range(k):
         rest = parts != part
         is_val = deal(strata[rest], groups[rest], [1 - _INNER, _INNER], seed + part) == 1
+        is_val &= ~_has_tiny_class(strata[rest], groups[rest])
         yield Split(rows[rest][~is_val], rows[rest][is_val], rows[~rest])

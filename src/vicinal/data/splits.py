@@ -15,7 +15,7 @@ _SPELLINGS = {
     "test": ["test", "testing"],
 }
 HELD_OUT = 0.15
-_TINY_CLASS = 4  # a class with fewer rows goes wholly to training
+TINY_CLASS = 4  # a class with fewer rows goes wholly to training
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _held_out(rows: np.ndarray, strata: np.ndarray, seed: int, n_parts: int) -> 
     order = shuffled[np.argsort(strata[shuffled], kind="stable")]
     sizes = np.unique(strata, return_counts=True)[1]
     place = np.arange(len(rows)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    share = np.repeat(np.where(sizes < _TINY_CLASS, 0, np.round(HELD_OUT * sizes)), sizes)
+    share = np.repeat(np.where(sizes < TINY_CLASS, 0, np.round(HELD_OUT * sizes)), sizes)
     return [np.sort(rows[order[(part * share <= place) & (place < (part + 1) * share)]]) for part in range(n_parts)]
 
 

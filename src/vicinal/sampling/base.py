@@ -15,6 +15,7 @@ from torch import Tensor
 from vicinal.errors import InputError
 from vicinal.graph import Graph
 from vicinal.graph.arrays import as_indices
+from vicinal.graph.pattern import MAX_SIZE
 from vicinal.jit import inlined
 from vicinal.ops.cpu.threads import work_alone
 from vicinal.ops.sparse import check_graph
@@ -53,7 +54,9 @@ class Sampler(ABC, Generic[Sample]):
 
     def sample(self, nodes: Any, key: int | None = None) -> Sample:
         """A new sample for these nodes on each call; or, given a ``key``, always the same one."""
-        return self._draw(as_indices(nodes, self.graph.n_nodes, "nodes"), self._new_key() if key is None else key)
+        return self._draw(
+            as_indices(nodes, self.graph.n_nodes, "nodes"), self._new_key() if key is None else key % 2**64
+        )
 
     def __call__(self, nodes: Any) -> Sample:
         return self.sample(nodes)
@@ -79,8 +82,8 @@ def new_key(random: np.random.Generator) -> int:
 def check_counts(**lists: Iterable[Any]) -> None:
     for name, counts in lists.items():
         for count in counts:
-            if not isinstance(count, Integral) or count < 1:
-                raise InputError(f"{name} must be whole numbers of 1 or more, not {count!r}")
+            if not isinstance(count, Integral) or not 1 <= count <= MAX_SIZE:
+                raise InputError(f"{name} must be whole numbers of 1 or more, up to {MAX_SIZE:,}, not {count!r}")
 
 
 def limits(name: str, counts: Iterable[int | None]) -> list[int | None]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vicinal.errors import InputError
 from vicinal.graph import Graph
-from vicinal.graph.arrays import as_distinct
+from vicinal.graph.arrays import as_distinct, as_numbers
 from vicinal.graph.pattern import offsets
 from vicinal.jit import kernel
 from vicinal.sampling.base import Sampler
@@ -40,6 +40,9 @@ class NegativeSampler(Sampler[Tensor]):
 
     def nth(self, nodes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         """Each node's free target of that rank, counted from 0."""
+        nodes, ranks = as_numbers(nodes, self.graph.n_nodes, "nodes"), as_numbers(ranks, None, "ranks")
+        if len(nodes) != len(ranks):
+            raise InputError(f"nodes has {len(nodes):,} entries but ranks has {len(ranks):,}")
         result = np.empty(len(nodes), np.int64)
         _nth_free(self._indptr, self._barred, self.targets, nodes, ranks, result)
         return result

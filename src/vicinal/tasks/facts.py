@@ -46,7 +46,7 @@ def graph_facts(data: GraphData, target: str | None = None) -> dict[str, Any]:
 
 
 def collection_facts(graphs: GraphSet) -> dict[str, Any]:
-    sizes, nodes = graphs.graph.sizes[graphs.readable], graphs.contents.nodes
+    sizes, nodes = graphs.graph.sizes, graphs.contents.nodes
     return {
         "graphs": len(graphs),
         "nodes": graphs.graph.n_nodes,

@@ -60,7 +60,7 @@ class Plan:
     def choose(recipe: Recipe, view: View, network: NodeNetwork, n_rows: int, budget: int, n_ranks: int | None) -> Plan:
         needed = bytes_needed(recipe, view, network, training=True)
         reason = f"the whole graph needs about {memory.described(needed)} of the {memory.described(budget)} allowed"
-        if recipe.sampler or recipe.batch_size or recipe.fanouts or n_ranks:
+        if recipe.sampler or recipe.batch_size or recipe.fanouts is not None or n_ranks:
             reason = f"shared among {n_ranks} rank{'s' * (n_ranks > 1)}" if n_ranks else "as asked"
         elif needed <= budget:
             return Plan(reason=reason)

@@ -106,13 +106,16 @@ class Profiles:
         return len(self.vectors)
 
     def overlap(self, other: Profiles, depth: int, normalised: bool) -> Tensor:
-        """The cosine of the counts of all colours up to a round; or their dot product, in units of a typical one."""
+        """The cosine of the counts of all colours up to a round; or their dot product, in units of a typical one.
+
+        The latter is 1 more, as a small graph's prediction could otherwise be only the mean.
+        """
         mine, theirs = self.rounds[: depth + 1], other.rounds[: depth + 1]
         total = mine[0].products(theirs[0])
         for left, right in zip(mine[1:], theirs[1:], strict=True):
             total += left.products(right)
         own, others = (torch.stack([r.squares() for r in each]).sum(0).clamp(min=1).rsqrt() for each in (mine, theirs))
-        return total.mul_(own[:, None]).mul_(others) if normalised else total.mul_(others.median() ** 2)
+        return total.mul_(own[:, None]).mul_(others) if normalised else total.mul_(others.median() ** 2).add_(1)
 
     def closeness(self, other: Profiles) -> Tensor:
         """A Matérn kernel on the overall features, in units of their spread among the ``other`` graphs."""

@@ -65,8 +65,6 @@ def read_molecules(table: Table, column: pl.Series, rules: Rules) -> GraphSet:
     notes = [
         f"{table.error(at, _problem(smiles[at]), column.name)}, so the row is left empty" for at in failed[:_SHOWN]
     ]
-    if len(failed) == len(molecules):
-        raise table.error(0, f"{_problem(smiles[0])}, and no other row has a molecule. See --smiles", column.name)
     if len(failed) > _SHOWN:
         notes.append(
             f"{len(failed):,} molecules do not parse in all; the rest: {', '.join(map(table.row, failed[_SHOWN:100]))}"

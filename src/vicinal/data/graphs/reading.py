@@ -39,6 +39,8 @@ def read_graphs(
 def read_source(source: Any, nodes: Any, edges: Any, stated: Rules, habits: Rules | None = None) -> GraphSet:
     """``read_graphs``, with a model's remembered rules filling in for those not stated."""
     rules = stated.over(habits) if habits else stated
+    if rules.bipartite:
+        raise InputError("--bipartite applies to links, edges and embeddings, not to whole graphs")
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     is_tu = path is not None and (path.is_dir() or path.suffix.lower() == ".zip")
     if (is_tu or _holds_graphs(source) or stated.smiles) and (nodes is not None or edges is not None):

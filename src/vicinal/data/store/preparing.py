@@ -48,6 +48,8 @@ def write_store(folder: Path, edges: Any, nodes: Any, rules: Rules, memory: int)
     import duckdb
 
     check_choice("--unknown-nodes", rules.unknown_nodes or "error", UNKNOWN_NODES)
+    if rules.bipartite:
+        raise InputError("a store is for predicting nodes, and cannot be --bipartite")
     check_choice("--merge", rules.merge or "auto", MERGES)
     rules = replace(rules, directed=bool(rules.directed), merge=rules.merge or "auto")
     with layout.draft_of(folder) as draft:

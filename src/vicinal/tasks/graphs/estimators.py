@@ -205,6 +205,8 @@ def request_for(graphs: GraphSet, target: Any, split: Any) -> tuple[Request, boo
     by_scaffold = isinstance(split, str) and split.lower() == "scaffold"
     if by_scaffold and contents.molecules is None:
         raise InputError("--split scaffold needs molecules, read from SMILES")
+    if not graphs.readable.any():
+        raise InputError(f"{contents.notes[-1]}; no row has a molecule to train on. See --smiles")
     if target is None:
         is_tu = not contents.offers_columns and contents.molecules is None
         target = table.find("label") or (list(table.columns) if is_tu else None)
