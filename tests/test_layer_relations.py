@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from examples import close, graphs, looped, random_graph, receiving, star, symmetric, walk
 from hypothesis import given
 
-from vicinal import Graph, GraphBatch, nn, ops
+from vicinal import Graph, GraphBatch, InputError, nn, ops
 from vicinal.graph.builders import grid, within_hops
 from vicinal.graph.coarsening import coarsen
 
@@ -172,3 +172,32 @@ def test_graclus_prefers_heavy_edges_and_pools_real_members():
     assert sorted(pooled[0].flatten().tolist()) == [-4, -2, 0]
     assert (pooled.shape, coarse.weight.tolist()) == ((2, 3, 1), [2, 2])
     assert np.bincount(coarsen(grid(8, 8)[0], 2).clusters).max() == 4
+
+
+class Message(torch.nn.Module):
+    def __init__(self, dropout):
+        super().__init__()
+        self.linear, self.dropout = nn.Linear(3, 2), dropout
+
+    def forward(self, source, target, weight, kind):
+        return ops.dropout(self.linear(source * target).tanh(), self.dropout) * (weight + kind)[:, None]
+
+
+def test_edgewise_messages_give_the_same_sums_and_gradients(monkeypatch):
+    monkeypatch.setattr("vicinal.ops.edges._CHUNK", 30)
+    graph, message = random_graph(), Message(0.0).double()
+    x, weight = (torch.randn(*shape, dtype=torch.float64, requires_grad=True) for shape in ((12, 3), (graph.n_edges,)))
+    kind, results = torch.arange(graph.n_edges) % 2, []
+    for edgewise in (False, True):
+        y = nn.MessagePassing(message, edgewise=edgewise)(x, graph, weight, kind)
+        results.append([y, *torch.autograd.grad(y.square().sum(), [x, weight, *message.parameters()])])
+    for actual, expected in zip(*results, strict=True):
+        close(actual, expected, 1e-10)
+
+    def with_dropout(x):
+        with ops.seeded(0):
+            return nn.MessagePassing(Message(0.5).double(), edgewise=True)(x, graph, weight, kind)
+
+    assert torch.autograd.gradcheck(with_dropout, x)
+    with pytest.raises(InputError, match="holds every tensor"):
+        nn.MessagePassing(lambda source, target: source * weight[0], edgewise=True)(x, graph)

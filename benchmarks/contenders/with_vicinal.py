@@ -25,7 +25,7 @@ LAYERS = {
     "graph-conv-max": partial(nn.GraphConv, aggregate="max"),
     "graph-conv-product": partial(nn.GraphConv, aggregate="product"),
     "directed": nn.DirectedConv,
-    "message-passing": lambda i, o: nn.MessagePassing(lambda source, target: source * target),
+    "message-passing": lambda i, o: nn.MessagePassing(lambda source, target: source * target, edgewise=True),
     "graph-network": partial(nn.GraphNetwork, edge_features=4, graph_features=None),
     "deep-sets": partial(nn.GraphConv, aggregate="deep_sets"),
     "lgcl": nn.LGCLConv,

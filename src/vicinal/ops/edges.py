@@ -61,7 +61,7 @@ def _row_ranges(pattern: Pattern, n_entries: int) -> list[tuple[slice, slice]]:
     return [(slice(start, stop), slice(int(indptr[start]), int(indptr[stop]))) for start, stop in pairwise(cuts)]
 
 
-def _chunks(pattern: Pattern, like: Tensor) -> Iterator[tuple[slice, slice, Tensor, Tensor, Tensor]]:
+def chunks(pattern: Pattern, like: Tensor) -> Iterator[tuple[slice, slice, Tensor, Tensor, Tensor]]:
     """Rows and their entries; then, to sum or gather those, their own ``indptr``, 0, 1, 2... and their columns."""
     local = pattern.to(like.device)
     for rows, entries in _row_ranges(pattern, max((_CHUNK if like.is_cpu else _GPU_CHUNK) // max(like.shape[1], 1), 1)):
@@ -74,7 +74,7 @@ class _SumRectified(torch.autograd.Function):
     def forward(ctx: Any, pattern: Pattern, x: Tensor, edges: Tensor, weight: Tensor | None) -> Tensor:
         ctx.pattern, out = pattern, x.new_empty(pattern.n_rows, x.shape[1])
         ctx.save_for_backward(x, edges, weight)
-        for rows, entries, indptr, counting, sources in _chunks(pattern, x):
+        for rows, entries, indptr, counting, sources in chunks(pattern, x):
             mapped = edges[entries] if weight is None else edges[entries] @ weight
             messages = dispatch.spmm(counting, sources, None, x, mapped, 1.0).relu_()
             out[rows] = dispatch.spmm(indptr, counting[:-1].int(), None, messages, None, 1.0)
@@ -88,7 +88,7 @@ class _SumRectified(torch.autograd.Function):
         grad, grad_x, origins = grad.contiguous(), torch.empty_like(x), ctx.pattern.transposed_on(x.device)[1]
         grad_edges = torch.empty_like(edges) if ctx.needs_input_grad[2] else None
         grad_weight = None if weight is None else torch.zeros_like(weight)
-        for rows, entries, indptr, counting, targets in _chunks(transposed, x):
+        for rows, entries, indptr, counting, targets in chunks(transposed, x):
             own = edges.index_select(0, origins[entries])
             sources = torch.repeat_interleave(indptr.diff(), output_size=len(targets)).int()
             messages = dispatch.spmm(counting, sources, None, x[rows], own if weight is None else own @ weight, 1.0)

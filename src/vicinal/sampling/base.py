@@ -82,7 +82,7 @@ def new_key(random: np.random.Generator) -> int:
 def check_counts(**lists: Iterable[Any]) -> None:
     for name, counts in lists.items():
         for count in counts:
-            if not isinstance(count, Integral) or not 1 <= count <= MAX_SIZE:
+            if not isinstance(count, Integral) or not 1 <= int(count) <= MAX_SIZE:
                 raise InputError(f"{name} must be whole numbers of 1 or more, up to {MAX_SIZE:,}, not {count!r}")
 
 
