@@ -37,7 +37,8 @@ class NeighbourLSTM(Module):
         sources, step_sizes, rank = _schedule(graph, keys)
         state = cell = inputs.new_zeros(graph.n_targets, len(self.recurrent))
         finished = []
-        for step in inputs[sources.to(inputs.device)].split(step_sizes):
+        # Unlike indexing, index_select sums its gradient in a fixed order on a CPU.
+        for step in inputs.index_select(0, sources.to(inputs.device)).split(step_sizes):
             finished.append(state[len(step) :])
             enter, forget, update, leave = (step + state[: len(step)] @ self.recurrent).chunk(4, dim=-1)
             cell = forget.sigmoid() * cell[: len(step)] + enter.sigmoid() * update.tanh()
