@@ -92,6 +92,5 @@ def test_dense_products_keep_float32s_accuracy():
     for actual, expected in (
         (cuda.dense.split_matmul(x, weight, y), x.double() @ weight.double() + y),
         (cuda.dense.split_matmul(x, weight, y[0]), x.double() @ weight.double() + y[0]),
-        (cuda.dense.split_gram(x, y), x.double().T @ y.double()),
     ):
         assert (actual - expected).norm() < 1e-6 * expected.norm()

@@ -3,14 +3,13 @@
 No kernel adds atomically, so a result is the same on every run. Primitives that are not here run on plain PyTorch.
 """
 
-from vicinal.ops.cuda.dense import gram, matmul
+from vicinal.ops.cuda.dense import matmul
 from vicinal.ops.cuda.entries import sddmm, softmax, softmax_gradient
 from vicinal.ops.cuda.pointwise import activate, keep_where, positive_bits
 from vicinal.ops.cuda.rows import spmm, spmm_heads, spmm_top
 
 __all__ = [
     "activate",
-    "gram",
     "keep_where",
     "matmul",
     "positive_bits",

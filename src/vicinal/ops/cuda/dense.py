@@ -12,7 +12,6 @@ from vicinal.ops import plain
 from vicinal.ops.cuda.launch import blocks, launch
 
 _LEAST_WORK = 1 << 30  # multiply-adds
-_PARTIAL_SUMS = 64
 
 
 def _pays(x: Tensor, width: int) -> bool:
@@ -23,10 +22,6 @@ def _pays(x: Tensor, width: int) -> bool:
 
 def matmul(x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
     return (split_matmul if _pays(x, weight.shape[1]) else plain.matmul)(x, weight, add)
-
-
-def gram(x: Tensor, y: Tensor) -> Tensor:
-    return (split_gram if _pays(x, y.shape[1]) else plain.gram)(x, y)
 
 
 def split_matmul(x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
@@ -50,23 +45,3 @@ def _matmul(out, x, transposed, add, add_stride, n_rows, DEPTH: tl.constexpr, WI
     if add is not None:
         total += tl.load(add + row * add_stride + column, inside, 0)
     tl.store(out + row * WIDTH + column, total, inside)
-
-
-def split_gram(x: Tensor, y: Tensor) -> Tensor:
-    (n_rows, height), width = x.shape, y.shape[1]
-    partial, grid = x.new_empty(_PARTIAL_SUMS, height, width), (blocks(height, 64), blocks(width, 64), _PARTIAL_SUMS)
-    return launch(_gram, grid, partial, x, y, n_rows, blocks(n_rows, _PARTIAL_SUMS), height, width, 64).sum(0)
-
-
-@triton.jit(do_not_specialize=["n_rows", "share"])
-def _gram(out, x, y, n_rows, share, HEIGHT: tl.constexpr, WIDTH: tl.constexpr, SIDE: tl.constexpr):
-    row = tl.program_id(0) * SIDE + tl.arange(0, SIDE)[:, None]
-    column = tl.program_id(1) * SIDE + tl.arange(0, SIDE)[None, :]
-    part = tl.program_id(2).to(tl.int64)
-    stop, total = tl.minimum((part + 1) * share, n_rows), tl.zeros((SIDE, SIDE), tl.float32)
-    for start in range(0, share, 32):
-        node = part * share + start + tl.arange(0, 32)
-        left = tl.load(x + node[None, :] * HEIGHT + row, (node[None, :] < stop) & (row < HEIGHT), 0)
-        right = tl.load(y + node[:, None] * WIDTH + column, (node[:, None] < stop) & (column < WIDTH), 0)
-        total = tl.dot(left, right, total, input_precision="tf32x3")
-    tl.store(out + (part * HEIGHT + row) * WIDTH + column, total, (row < HEIGHT) & (column < WIDTH))
