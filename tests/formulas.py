@@ -147,6 +147,12 @@ def directed(layer, x, a):
     return x @ layer.self_weight + sum(parts) + layer.bias
 
 
+def diffusion(layer, x, a):
+    hops = len(layer.weight) // 2
+    walks = [torch.linalg.matrix_power(walk(way), hop + 1) for way in (a, a.T) for hop in range(hops)]
+    return x @ layer.weight[0] + sum(p @ x @ w for p, w in zip(walks, layer.weight[1:], strict=True)) + layer.bias
+
+
 def gat(layer, x, a):
     values = (x @ layer.weight).unflatten(1, (layer.heads, -1))
     if isinstance(layer, nn.GATv2Conv):
@@ -216,6 +222,8 @@ LAYERS = {
     "rank": (partial(nn.RankConv, k=3), rank),
     "rank, by weight": (partial(nn.RankConv, k=3, key="weight"), rank),
     **{f"directed, {way}": (partial(nn.DirectedConv, direction=way), directed) for way in ("both", "along", "against")},
+    "diffusion": (nn.DiffusionConv, diffusion),
+    "diffusion, widening": (widened(nn.DiffusionConv, hops=3), diffusion),
     "gat": (partial(nn.GATConv, heads=5), gat),
     "gat, averaged": (partial(nn.GATConv, heads=2, concat=False), gat),
     "gatv2": (partial(nn.GATv2Conv, heads=3), gat),

@@ -4,7 +4,10 @@ import re
 import shlex
 from pathlib import Path
 
+import polars as pl
 import pytest
+
+from vicinal.data.synthetic import factory, factory_pipes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
@@ -18,6 +21,11 @@ def test_examples(page, network, write, cli, tmp_path, monkeypatch):
         "molecules.csv",
         "smiles,solubility\n" + "".join(f"{'C' * n}{end},{1.5 - n / 2}\n" for n in range(1, 9) for end in "NOS"),
     )
+    readings = factory(500, drift_from=420)
+    write("normal.csv", readings[:400])
+    write("today.csv", readings[400:])
+    write("pipes.csv", factory_pipes())
+    write("batches.csv", readings[:200].with_columns(grade=pl.col("pressure_2") > 2.5).drop("pressure_2"))
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):

@@ -15,6 +15,7 @@ from polars.testing import assert_frame_equal
 
 import vicinal
 from vicinal import Graph, GraphData, NodeClassifier, SparseMatrix, nn, ops, spectral
+from vicinal.data.synthetic import factory
 from vicinal.models import GRAPH_MODELS, MODELS
 from vicinal.ops import replay
 
@@ -128,6 +129,15 @@ def test_whole_graphs(name, rng, tmp_path):
     model.save(tmp_path / "model")
     on_cpu = vicinal.load(tmp_path / "model", device="cpu").predict(graphs)
     assert_frame_equal(on_cpu.drop("prediction"), model.predict(graphs).drop("prediction"), abs_tol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["auto", "tgcn", "dcrnn", "cheb", "monet", "spectral"])
+def test_signals(name, tmp_path):
+    data = vicinal.read_signals(factory(400))
+    is_series = name in ("auto", "tgcn", "dcrnn")
+    model = (vicinal.Forecaster if is_series else vicinal.SignalRegressor)(model=name, epochs=3, **QUIET)
+    model.fit(data, *["pressure_1"] * (not is_series)).save(tmp_path / "model")
+    assert_frame_equal(vicinal.load(tmp_path / "model", device="cpu").predict(data), model.predict(data), abs_tol=1e-3)
 
 
 def test_a_rank_on_nccl(network, write):

@@ -47,9 +47,9 @@ class Wrapped(torch.nn.Module):
         return self.call(*self.parts, *inputs)
 
 
-def cheb(i, o, tuned):
+def cheb(i, o, tuned, terms=3):
     """ChebConv has no cache, so at its best it is handed its own normalisation, computed once."""
-    layer = nn.ChebConv(i, o, 3)
+    layer = nn.ChebConv(i, o, terms)
     if tuned:
         normalise, memo = layer.__norm__, []
         layer.__norm__ = lambda *args, **kwargs: memo[0] if memo else memo.append(normalise(*args, **kwargs)) or memo[0]

@@ -10,7 +10,18 @@ from vicinal.errors import InputError, MissingExtraError, ModelFileError, NotFit
 
 if TYPE_CHECKING:
     from vicinal import models, nn, ops, sampling, spectral
-    from vicinal.data import GraphData, GraphSet, Store, open_store, prepare, read_graph, read_graphs, read_planetoid
+    from vicinal.data import (
+        GraphData,
+        GraphSet,
+        SignalData,
+        Store,
+        open_store,
+        prepare,
+        read_graph,
+        read_graphs,
+        read_planetoid,
+        read_signals,
+    )
     from vicinal.graph import Graph, GraphBatch, SparseMatrix
     from vicinal.graph.canonical import canonical_form, is_isomorphic
     from vicinal.graph.colouring import wl_features
@@ -18,12 +29,16 @@ if TYPE_CHECKING:
     from vicinal.tasks import (
         EdgeClassifier,
         EdgeRegressor,
+        FaultDetector,
+        Forecaster,
         GraphClassifier,
         GraphRegressor,
         LinkPredictor,
         NodeClassifier,
         NodeEmbedder,
         NodeRegressor,
+        SignalClassifier,
+        SignalRegressor,
         filter_columns,
         load,
     )
@@ -33,6 +48,8 @@ __version__ = "0.1.0"
 __all__ = [
     "EdgeClassifier",
     "EdgeRegressor",
+    "FaultDetector",
+    "Forecaster",
     "Graph",
     "GraphBatch",
     "GraphClassifier",
@@ -47,6 +64,9 @@ __all__ = [
     "NodeEmbedder",
     "NodeRegressor",
     "NotFittedError",
+    "SignalClassifier",
+    "SignalData",
+    "SignalRegressor",
     "SparseMatrix",
     "Store",
     "TeamError",
@@ -63,6 +83,7 @@ __all__ = [
     "read_graph",
     "read_graphs",
     "read_planetoid",
+    "read_signals",
     "receptive_fields",
     "sampling",
     "spectral",
@@ -76,7 +97,12 @@ _HOMES = {
     "graph.colouring": ("wl_features",),
     "graph.fields": ("receptive_fields",),
     "data": ("GraphData", "Store", "open_store", "prepare", "GraphSet", "read_graphs", "read_graph", "read_planetoid"),
+    "data.signals": ("SignalData", "read_signals"),
     "tasks": (
+        "Forecaster",
+        "FaultDetector",
+        "SignalClassifier",
+        "SignalRegressor",
         "EdgeClassifier",
         "EdgeRegressor",
         "LinkPredictor",

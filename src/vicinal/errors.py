@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from numbers import Integral
+from typing import Any
 
 
 class VicinalError(Exception):
@@ -52,3 +54,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def check_choice(option: str, value: object, choices: Collection[object]) -> None:
     if value not in tuple(choices):
         raise InputError(f"{option} must be one of {listing(choices, most=40)}, not {value!r}")
+
+
+def check_range(keyword: str, value: Any, kind: type, least: float, most: float) -> None:
+    """``kind`` is ``Integral`` or ``Real``."""
+    if not isinstance(value, kind) or not least <= value <= most:  # type: ignore[operator]
+        sort = "a whole number" if kind is Integral else "a number"
+        span = f"of {least:g} or more" if most > 1e9 else f"from {least:g} to {most:g}"
+        raise InputError(f"--{keyword.replace('_', '-')} must be {sort} {span}, not {value!r}")

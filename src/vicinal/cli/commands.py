@@ -1,6 +1,5 @@
 """The program, and its smaller commands."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +8,8 @@ import typer
 
 import vicinal
 from vicinal.cli import flags
-from vicinal.cli.fit import fit
+from vicinal.cli.demo import demo
+from vicinal.cli.fit_signals import fit
 from vicinal.cli.flags import COLUMNS, READING, with_flags
 from vicinal.cli.options import (
     PLAIN,
@@ -19,6 +19,7 @@ from vicinal.cli.options import (
     MaybeGraphs,
     Nodes,
     Output,
+    Plot,
     StoreFolder,
 )
 from vicinal.cli.predict import embed, predict
@@ -30,6 +31,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **PLAIN)
 app.add_typer(fit, name="fit")
 app.command()(predict)
 app.command()(embed)
+app.command()(demo)
 
 
 def _show_version(asked: bool) -> None:
@@ -80,6 +82,11 @@ def inspect(
     nodes: Nodes = None,
     store: StoreFolder = None,
     target: Annotated[str | None, typer.Option(metavar="COL", help="A column whose labels to describe.")] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Write a model's graph of sensors as an edge table."),
+    ] = None,
+    plot: Plot = None,
     as_json: AsJson = False,
     reading: dict[str, Any],
 ) -> None:
@@ -88,8 +95,16 @@ def inspect(
         raise InputError("give either a model file, or --edges, --graphs or --store")
     from vicinal.tasks.facts import collection_facts, graph_facts, model_facts, store_facts
 
-    if model:
-        facts = model_facts(vicinal.load(model))
+    estimator = model and vicinal.load(model)
+    if (output or plot) and not hasattr(type(estimator), "plot_graph"):
+        raise InputError("-o and --plot are for the graph that a forecast, faults or signals model remembers")
+    if estimator:
+        check_table_output(output, model)
+        facts = model_facts(estimator)
+        if plot:
+            estimator.plot_graph(plot)
+        if output:
+            deliver([estimator.edges_], output)
     elif store:
         facts = store_facts(read_nodes(edges, nodes, store, reading))
     elif graphs:
@@ -116,32 +131,3 @@ def filter_table(
     if "plot" in filtering:
         check_not_an_input(filtering["plot"], edges, nodes)
     deliver([vicinal.filter_columns(vicinal.read_graph(edges, nodes, **reading), **filtering)], output)
-
-
-@app.command()
-def demo(
-    folder: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="Where to write.")] = Path(
-        "vicinal-demo"
-    ),
-) -> None:
-    """Generate a synthetic computer network, then find its faulty machines."""
-    from vicinal.data.synthetic import computer_network
-    from vicinal.data.write import write_table
-
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
-    names = ("machines.csv", "links.csv", "faults.vicinal", "predictions.csv")
-    nodes, edges, model, predictions = (str(folder / f"synthetic_{name}") for name in names)
-    for table, path in zip(computer_network(), (nodes, edges), strict=True):
-        write_table(table, path)
-    print(f"Wrote {nodes} and {edges}.\nThey are synthetic: a generated computer network with some faulty machines.")
-    tables = ["--nodes", nodes, "--edges", edges]
-    for command in (
-        ["fit", "nodes", *tables, "--target", "status", "-o", model],
-        ["predict", model, *tables, "-o", predictions],
-    ):
-        print(f"\n$ vicinal {shlex.join(command)}", flush=True)
-        app(command, standalone_mode=False)
-    print("", *Path(predictions).read_text().splitlines()[:6], sep="\n")

@@ -54,7 +54,9 @@ def fit_nodes(
         data = read_nodes(edges, nodes, store, reading)
         if classification is None:
             classification = request_for(data, target, split)[0].suggests_classes()
-        fit_and_report(_estimator("Node", classification, training), training, (data, target, split), output, as_json)
+        fit_and_report(
+            estimator_for("Node", classification, training), training, (data, target, split), output, as_json
+        )
 
 
 @fit.command("graphs")
@@ -81,7 +83,7 @@ def fit_graphs(
     data = vicinal.read_graphs(graphs, nodes, edges, **reading)
     if classification is None:
         classification = request_for(data, target, split)[0].suggests_classes()
-    fit_and_report(_estimator("Graph", classification, training), training, (data, target, split), output, as_json)
+    fit_and_report(estimator_for("Graph", classification, training), training, (data, target, split), output, as_json)
 
 
 @fit.command("links")
@@ -127,10 +129,10 @@ def fit_edges(
     data = vicinal.read_graph(edges, nodes, **reading)
     if classification is None:
         classification = request_for(data, target, split)[1].suggests_classes()
-    fit_and_report(_estimator("Edge", classification, training), training, (data, target, split), output, as_json)
+    fit_and_report(estimator_for("Edge", classification, training), training, (data, target, split), output, as_json)
 
 
-def _estimator(level: str, classification: bool, training: dict[str, Any]) -> Any:
+def estimator_for(level: str, classification: bool, training: dict[str, Any]) -> Any:
     if "class_weight" in training and not classification:
         raise InputError("--class-weight applies only to classification")
     return getattr(vicinal, level + ("Classifier" if classification else "Regressor"))

@@ -82,6 +82,27 @@ FOR_GRAPHS: Group = {
     "readout": (str, "KIND", "sum, mean, max, attention, sum+mean, sum+max or sum+mean+max."),
     "batch_size": (int, "N", "Graphs in a training step."),
 }
+TIME: Group = {"time": (str, "COL", "The column of dates or numbers. Default: one named so, or that holds dates.")}
+LAYOUT: Group = {
+    "edges": (Path, "FILE", "Which sensors are joined. Without this or the next three, a graph is learned."),
+    "adjacency": (Path, "FILE", "A square matrix whose rows are sources."),
+    "coordinates": (Path, "FILE", "Each sensor's latitude and longitude, or x and y."),
+    "grid": (str, "HxW", "The columns are pixels in reading order."),
+    "distance": (str, "COL", "A column of --edges that holds lengths, to turn into affinities."),
+}
+ON_SIGNALS: Group = {
+    "learn_graph": (str, "HOW", "auto (the default), kernel, self-tuning, lagged, partial or embeddings."),
+    "neighbours": (int, "K", "For a learned graph, coordinates or a grid. Default: 8."),
+    "batch_size": (int, "N", "Windows or samples in a training step."),
+}
+FOR_FORECASTS: Group = {
+    "horizon": (int, "H", "The steps ahead. Default: 1."),
+    "window": (int, "N", "The steps to look back. Default: 12 or the horizon, and a season before."),
+    "season": (int, "N", "The steps in a season. Default: found in the training rows."),
+    "val_share": (float, "SHARE", "Of the steps, to validate on. Default: 0.1."),
+    "test_share": (float, "SHARE", "Of the steps, the last, to test on. Default: 0.2."),
+} | ON_SIGNALS
+FOR_FAULTS: Group = {"false_alarm_rate": (float, "SHARE", "Of normal steps. Default: 0.01.")} | ON_SIGNALS
 FILTERING: Group = {
     "columns": (list[str], "COL", "A column to filter. Repeat the flag for several. Default: every numeric one."),
     "filter": (str, "NAME", "tikhonov (the default), heat, low-pass, high-pass, band-pass or wavelet."),

@@ -15,6 +15,10 @@ Output = Annotated[
 ]
 MaybeEdges = Annotated[Path | None, typer.Option(metavar="FILE", help="The edge table.")]
 _GRAPHS = typer.Option(metavar="SOURCE", help="A TU zip or folder, a table of SMILES, or a table of graphs.")
+_SIGNALS = typer.Option(metavar="FILE", help="A table with a column for each sensor.")
+Signals = Annotated[Path, _SIGNALS]
+MaybeSignals = Annotated[Path | None, _SIGNALS]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="A picture to draw: .png, .svg or .pdf.")]
 MaybeGraphs = Annotated[Path | None, _GRAPHS]
 StoreFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="What prepare wrote, in place of the tables.")]
 Ids = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of the nodes wanted. Default: all.")]

@@ -16,17 +16,24 @@ from vicinal.cli.options import (
     Ids,
     MaybeEdges,
     MaybeGraphs,
+    MaybeSignals,
     Nodes,
     Output,
+    Plot,
     StoreFolder,
 )
-from vicinal.cli.steps import check_model_output, check_table_output, deliver, read_nodes
+from vicinal.cli.steps import check_model_output, check_table_output, deliver, read_for, read_nodes, refuse
 from vicinal.errors import InputError
 
 _MODEL = typer.Argument(metavar="MODEL", help="A file that fit saved.")
+_LAYOUT = {
+    name: (kind, placeholder, "As in fit. The model uses the graph that it remembers.")
+    for name, (kind, placeholder, _) in flags.LAYOUT.items()
+    if name != "edges"
+}
 
 
-@with_flags(reading=flags.SMILES | flags.SIDES | READING, running=flags.RUNNING)
+@with_flags(reading=flags.SMILES | flags.SIDES | flags.TIME | READING, layout=_LAYOUT, running=flags.RUNNING)
 def predict(
     model: Annotated[Path, _MODEL],
     *,
@@ -34,20 +41,32 @@ def predict(
     edges: MaybeEdges = None,
     nodes: Nodes = None,
     store: StoreFolder = None,
+    signals: MaybeSignals = None,
     ids: Ids = None,
+    rolling: Annotated[bool | None, typer.Option(help="For forecasts: from every origin, not only the last.")] = None,
+    interval: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="For forecasts: add the ends of an interval, such as 0.9.")
+    ] = None,
+    plot: Plot = None,
     pairs: Annotated[Path | None, typer.Option(metavar="FILE", help="For links: sources and targets to score.")] = None,
     top: Annotated[
         int | None, typer.Option(metavar="K", help="For links: each node's best new ones. Default: 10.")
     ] = None,
     output: Output = None,
     reading: dict[str, Any],
+    layout: dict[str, Any],
     running: dict[str, Any],
 ) -> None:
     """Predict with a saved model. Tables are read as they were in training, unless a flag says otherwise."""
-    check_table_output(output, graphs, edges, nodes, ids, pairs, model)
+    check_table_output(output, graphs, edges, nodes, signals, ids, pairs, model)
     estimator = vicinal.load(model).set_params(**running)
+    refuse({} if signals else layout, "goes with --signals")
+    if signals and (layout or edges):
+        print("the model uses the graph that it was trained with", file=sys.stderr)
     method = getattr(estimator, "predict_pieces", estimator.predict)
-    _run(estimator, method, (graphs, nodes, edges, store), reading, output, ids=ids, pairs=pairs, top=top)
+    options = {"ids": ids, "pairs": pairs, "top": top, "rolling": rolling, "interval": interval}
+    inputs = {"graphs": graphs, "nodes": nodes, "edges": edges, "store": store, "signals": signals}
+    _run(estimator, method, inputs, reading, output, plot, **options)
 
 
 @with_flags(reading=flags.SMILES | flags.SIDES | READING | COLUMNS, training=TRAINING | flags.FOR_EMBEDDING)
@@ -68,7 +87,7 @@ def embed(
     """Write a saved model's vectors for each node or graph. Without a model, learn them from random walks."""
     check_table_output(output, graphs, edges, nodes, ids, path)
     if path is None:
-        _refuse(
+        refuse(
             {"graphs": graphs, "store": store, "ids": ids, "level": level, "smiles": reading.get("smiles")},
             "needs a saved model",
         )
@@ -79,7 +98,7 @@ def embed(
             embedder.save(save)
         return deliver([embedder.embed(data)], output)
     running = {name: training.pop(name) for name in flags.RUNNING if name in training}
-    _refuse({**training, "save": save}, "is for learning vectors, and this model has been trained")
+    refuse({**training, "save": save}, "is for learning vectors, and this model has been trained")
     estimator = vicinal.load(path).set_params(**running)
     if not hasattr(estimator, "embed"):
         raise InputError(f"{type(estimator).__name__} has no vectors to write")
@@ -87,7 +106,7 @@ def embed(
     _run(
         estimator,
         method,
-        (graphs, nodes, edges, store),
+        {"graphs": graphs, "nodes": nodes, "edges": edges, "store": store},
         reading,
         output,
         ids=ids,
@@ -95,35 +114,31 @@ def embed(
     )
 
 
-def _refuse(given: dict[str, Any], why: str) -> None:
-    for flag in (flag for flag, value in given.items() if value is not None):
-        raise InputError(f"--{flag.replace('_', '-')} {why}")
-
-
 def _run(
-    estimator: Any, method: Any, inputs: tuple[Any, ...], reading: dict[str, Any], output: Path | None, **options: Any
+    estimator: Any,
+    method: Any,
+    inputs: dict[str, Any],
+    reading: dict[str, Any],
+    output: Path | None,
+    plot: Path | None = None,
+    **options: Any,
 ) -> None:
-    from vicinal.data.graphs.reading import read_source
-    from vicinal.data.rules import stated_rules
-    from vicinal.tasks.graphs.estimators import GraphEstimator
+    from vicinal.report.figures import check_picture
 
-    (graphs, nodes, edges, store), rules = inputs, estimator.fitted_.rules
     takes, does_not_apply = signature(method).parameters, f"does not apply to a {type(estimator).__name__}"
-    _refuse({name: value for name, value in options.items() if name not in takes}, does_not_apply)
-    _refuse({"store": None if hasattr(estimator, "inductive") else store}, does_not_apply)
-    if isinstance(estimator, GraphEstimator):
-        if graphs is None:
-            raise InputError("this model predicts for whole graphs; give them with --graphs")
-        data = read_source(graphs, nodes, edges, stated_rules(**reading), rules)
-    else:
-        _refuse({"graphs": graphs}, does_not_apply)
-        data = read_nodes(edges, nodes, store, reading, rules)
-    print(*data.summary(), sep="\n", file=sys.stderr)
-    given = {
-        name: _wanted(value, rules) if name == "ids" else value for name, value in options.items() if value is not None
-    }
+    refuse({name: value for name, value in options.items() if name not in takes}, does_not_apply)
+    refuse({"plot": None if hasattr(estimator, "plot") else plot}, does_not_apply)
+    if plot is not None:
+        check_picture(plot)
+    data = read_for(estimator, reading, **inputs)
+    given = {name: value for name, value in options.items() if value is not None}
+    if "ids" in given:
+        given["ids"] = _wanted(given["ids"], estimator.fitted_.rules)
     result = method(data, **given)
     deliver(result if isinstance(result, Iterator) else [result], output)
+    if plot is not None:
+        estimator.set_params(verbose=False).plot(data, plot)
+        print(f"drew {plot}", file=sys.stderr)
 
 
 def _wanted(path: Path, rules: Any) -> Any:

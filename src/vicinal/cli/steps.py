@@ -24,12 +24,12 @@ def check_table_output(output: Path | None, *inputs: Path | None) -> None:
 
 
 def deliver(frames: Iterable[Any], output: Path | None) -> None:
-    from vicinal.data.write import write_table
+    from vicinal.data.write import csv_text, write_table
 
     heights: list[int] = []
     if output is None:
         for at, frame in enumerate(frames):
-            print(frame.write_csv(include_header=not at), end="")
+            print(csv_text(frame, not at), end="")
     else:
         write_table((heights.append(frame.height) or frame for frame in frames), output)  # type: ignore[func-returns-value]
         print(f"wrote {sum(heights):,} rows to {output}", file=sys.stderr)
@@ -56,3 +56,43 @@ def read_nodes(
     for flag in reading.keys() - {*COLUMNS, "date_format"}:
         raise InputError(f"--{flag.replace('_', '-')} goes with vicinal prepare: a store has been read already")
     return vicinal.open_store(store, **reading)
+
+
+def refuse(given: dict[str, Any], why: str) -> None:
+    for flag in (flag for flag, value in given.items() if value is not None):
+        raise InputError(f"--{flag.replace('_', '-')} {why}")
+
+
+def read_for(estimator: Any, reading: dict[str, Any], **inputs: Path | None) -> Any:
+    """The input of a saved model, read as its training data were."""
+    from vicinal.data.graphs.reading import read_source
+    from vicinal.data.rules import stated_rules
+    from vicinal.data.signals.signal_data import read_signal_tables
+    from vicinal.tasks.graphs.estimators import GraphEstimator
+    from vicinal.tasks.signals.base import SignalEstimator
+
+    rules, does_not_apply = estimator.fitted_.rules, f"does not apply to a {type(estimator).__name__}"
+    nodes, edges, store = (inputs.get(name) for name in ("nodes", "edges", "store"))
+    own = (
+        "signals"
+        if isinstance(estimator, SignalEstimator)
+        else "graphs"
+        if isinstance(estimator, GraphEstimator)
+        else None
+    )
+    if own and inputs.get(own) is None:
+        raise InputError(
+            f"this model predicts for {'whole graphs' if own == 'graphs' else own}; give them with --{own}"
+        )
+    refuse({name: inputs.get(name) for name in ("signals", "graphs") if name != own}, does_not_apply)
+    refuse({"store": None if hasattr(estimator, "inductive") else store}, does_not_apply)
+    data: Any
+    if own == "signals":
+        refuse({"nodes": nodes}, does_not_apply)
+        data = read_signal_tables(inputs[own], stated_rules(**reading), rules)
+    elif own == "graphs":
+        data = read_source(inputs[own], nodes, edges, stated_rules(**reading), rules)
+    else:
+        data = read_nodes(edges, nodes, store, reading, rules)
+    print(*data.summary(), sep="\n", file=sys.stderr)
+    return data

@@ -98,7 +98,7 @@ def kind_of(table: Table, column: pl.Series, *, keep: bool = False) -> tuple[str
     numbers, wrong = try_numbers(table, column)
     if wrong is None and not isinstance(column.dtype, pl.Categorical | pl.Enum):
         values = numbers.to_numpy()
-        return ("identifier, dropped", None) if not keep and _counts_rows(column.name, values) else ("number", values)
+        return ("identifier, dropped", None) if not keep and counts_rows(column.name, values) else ("number", values)
     if looks_like_dates(column):
         return "date", None
     words = as_words(column)
@@ -115,7 +115,7 @@ def kind_of(table: Table, column: pl.Series, *, keep: bool = False) -> tuple[str
     return "text" if has_spaces and n_distinct > min(_FEW_CATEGORIES, len(words) / 2) else "category", None
 
 
-def _counts_rows(name: str, values: np.ndarray) -> bool:
+def counts_rows(name: str, values: np.ndarray) -> bool:
     """Whether these are unique whole numbers that are named like an id or run without a gap."""
     head = values[:16]
     if len(values) < 3 or (head != head.round()).any() or len(set(head.tolist())) < len(head):

@@ -18,7 +18,7 @@ _DAY = 86_400_000
 
 
 def _text(column: pl.Series) -> pl.Series:
-    text = as_text(column).str.replace(r"(\d)T(\d)", "$1 $2")
+    text = as_text(column).str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
     return text.set(text.str.to_lowercase().is_in(MISSING_NUMBER).fill_null(False), None)
 
 

@@ -31,6 +31,7 @@ class Rules:
     date_format: str | None = None
     bipartite: bool | None = None
     smiles: str | None = None
+    time: str | None = None
 
     def over(self, fallback: Rules) -> Rules:
         """These rules, with what they leave open taken from others."""

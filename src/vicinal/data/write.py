@@ -28,7 +28,15 @@ def _workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     longest = max((column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0)
     if frame.height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS or longest > _CELL_CHARACTERS:  # type: ignore[operator]
         raise InputError("the table is too large for a workbook; write .csv or .parquet")
-    with xlsxwriter.Workbook(file, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+    with xlsxwriter.Workbook(
+        file,
+        {
+            "default_date_format": "yyyy-mm-dd hh:mm:ss",
+            "remove_timezone": True,
+            "in_memory": True,
+            "nan_inf_to_errors": True,
+        },
+    ) as book:
         sheet = book.add_worksheet()
         # Left to itself the library turns some text into formulas and links.
         sheet.add_write_handler(str, lambda sheet, row, column, text, *rest: sheet.write_string(row, column, text))
@@ -36,14 +44,18 @@ def _workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
             sheet.write_row(at, 0, row)
 
 
+def csv_text(frame: pl.DataFrame, header: bool, separator: str = ",") -> str:
+    return frame.write_csv(separator=separator, include_header=header, datetime_format="%Y-%m-%d %H:%M:%S%.f")
+
+
 def _delimited(frames: Iterable[pl.DataFrame], file: BinaryIO, separator: str = ",") -> None:
     for at, frame in enumerate(frames):
-        frame.write_csv(file, separator=separator, include_header=not at)
+        file.write(csv_text(frame, not at, separator).encode())
 
 
 def _gzipped(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     for at, frame in enumerate(frames):  # a gzip file may have several members
-        file.write(gzip.compress(frame.write_csv(include_header=not at).encode(), 6, mtime=0))
+        file.write(gzip.compress(csv_text(frame, not at).encode(), 6, mtime=0))
 
 
 def _parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:

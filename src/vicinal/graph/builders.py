@@ -21,6 +21,22 @@ def grid(height: int, width: int, *, diagonal: bool = False) -> tuple[Graph, Ten
     return Graph.from_edges(source, target, pixels.size), positions
 
 
+def nearest_neighbours(points: np.ndarray, k: int = 8) -> Graph:
+    """Join each point to its ``k`` nearest, undirected, as ChebNet does.
+
+    An edge of length d weighs exp(-d^2 / s^2), where s is the mean distance to the k-th neighbour.
+    """
+    from scipy.spatial import KDTree  # slow to import
+
+    n, k = len(points), min(k, len(points) - 1)
+    if k < 1:
+        return Graph.from_edges([], [], n)
+    lengths, others = KDTree(points).query(points, k + 1)
+    own = np.broadcast_to(np.arange(n)[:, None], others.shape)
+    weights = np.exp(-((lengths / (lengths[:, -1].mean() or 1)) ** 2)).clip(1e-6)  # an outlier keeps its edges
+    return Graph.from_edges(others[others != own], own[others != own], n, weights[others != own], merge="max")
+
+
 def within_hops(graph: Graph, hops: int) -> tuple[Graph, Tensor]:
     """An edge to each node from itself and all that reach it in ``hops`` steps; and each such edge's distance."""
     graph.check_square("within_hops")

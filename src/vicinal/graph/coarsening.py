@@ -1,5 +1,7 @@
 """Graclus coarsening (Dhillon, Guan & Kulis, 2007), as ChebNet uses it for pooling."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,15 @@ from vicinal.jit import kernel
 class Coarsening:
     graph: Graph  # among the clusters; the edges inside them are dropped
     assignment: Graph  # two-sided, from each node to its cluster
+
+    @staticmethod
+    def of(graph: Graph, clusters: np.ndarray) -> Coarsening:
+        """From each node's cluster, counted from 0."""
+        n_clusters = int(clusters.max(initial=-1)) + 1
+        assignment = Graph.from_edges(np.arange(graph.n_nodes), clusters, graph.n_nodes, n_targets=n_clusters)
+        merge = assignment.to_scipy()
+        between = sp.triu(merge.T @ graph.symmetrized().to_scipy() @ merge, 1, format="coo")
+        return Coarsening(Graph.from_edges(between.row, between.col, n_clusters, between.data), assignment)
 
     @property
     def clusters(self) -> Tensor:
@@ -38,11 +49,7 @@ def coarsen(graph: Graph, levels: int = 1, *, seed: int = 0) -> Coarsening:
         n_pairs = _match(matrix.indptr, matrix.indices, matrix.data, degree, order, pairs)
         merge = sp.csr_array((np.ones(n_nodes), pairs, np.arange(n_nodes + 1)), shape=(n_nodes, n_pairs))
         matrix, clusters = (merge.T @ matrix @ merge).tocsr(), pairs[clusters]
-    between = sp.triu(matrix, 1, format="coo")
-    return Coarsening(
-        Graph.from_edges(between.row, between.col, matrix.shape[0], between.data),
-        Graph.from_edges(np.arange(graph.n_nodes), clusters, graph.n_nodes, n_targets=matrix.shape[0]),
-    )
+    return Coarsening.of(graph, clusters)
 
 
 @kernel

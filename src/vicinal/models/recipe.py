@@ -7,10 +7,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import Parameter, signature
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import Tensor
 
 from vicinal import nn
 from vicinal.errors import InputError, check_choice, listing
+from vicinal.graph import Graph
+from vicinal.models.forecasting import RecurrentNetwork, Sizes, WindowNetwork
 from vicinal.models.network import Network, NodeNetwork
 from vicinal.models.pairs import DECODERS, PairNetwork
 from vicinal.models.patchy import PatchySan
@@ -18,11 +23,15 @@ from vicinal.models.special import GCNII, LGCN, EdgeStateNetwork
 from vicinal.models.whole import Diffusion, Fingerprint, GraphEncoder, GraphPredictor, Pooled, Stack
 from vicinal.storage import storable
 
+if TYPE_CHECKING:
+    from vicinal.models.signals import SignalNetwork
+
 # Model files hold these names.
 CONVOLUTIONS: dict[str, Callable[..., nn.Convolution]] = {
     "appnp": nn.APPNPConv,
     "cheb": nn.ChebConv,
     "dcnn": nn.DCNNConv,
+    "dcrnn": nn.DiffusionConv,
     "directed": nn.DirectedConv,
     "fingerprint": nn.FingerprintConv,
     "gat": nn.GATConv,
@@ -93,10 +102,11 @@ class Recipe:
     anneal: bool = False  # lower the learning rate to 0 along half a cosine
     readout: str | None = None  # for whole graphs, if the network has none of its own
     enriched: bool = False  # for whole graphs: add structural features or descriptors, and average with a kernel
+    recurrent: bool = False  # for forecasts: whether the convolution sits in a GRU
 
     def _keywords(self) -> Mapping[str, Parameter]:
         makers: dict[str, Callable[..., Any]] = {**CONVOLUTIONS, **NETWORKS, **ENCODERS}
-        return signature(makers[self.architecture]).parameters if self.architecture else {}
+        return signature(makers[self.architecture]).parameters if self.architecture in makers else {}
 
     @property
     def uses_edge_features(self) -> bool:
@@ -191,6 +201,29 @@ class Recipe:
             None if out_features else nn.DotDecoder(directed=directed, scale=scale, bias=self.dot_bias),
             mlp,
         )
+
+    def forecasting_network(self, sizes: Sizes, graph: Graph) -> WindowNetwork | RecurrentNetwork:
+        shape: dict[str, Any] = {"hidden": self.hidden, "layers": self.layers, "dropout": self.dropout}
+        if self.recurrent:
+            return RecurrentNetwork(self._convolution(0), sizes, graph, **shape)
+        return WindowNetwork(sizes, graph if self.architecture else Graph.from_edges([], [], graph.n_nodes), **shape)
+
+    def signal_network(
+        self, graph: Graph, levels: Sequence[np.ndarray], out_features: int, positions: Tensor | None
+    ) -> SignalNetwork:
+        from vicinal.models.signals import SignalNetwork  # loads Numba
+
+        convolution = self._convolution(0)
+        if convolution and self.architecture == "monet" and positions is not None:
+            kernel = partial(
+                nn.GaussianKernel, self.options.get("kernels", 3), positions.shape[1], scatter=0.8, spread=0.6
+            )
+            make = partial(convolution, coordinates="cartesian", dimensions=positions.shape[1])
+            convolution = lambda *widths: make(*widths, kernel=kernel())  # noqa: E731
+        else:
+            positions = None
+        shape: dict[str, Any] = {"hidden": self.hidden, "dropout": self.dropout, "norm": self.norm == "batch"}
+        return SignalNetwork(convolution, graph, levels, out_features, **shape, positions=positions)
 
     def decays(self, names: list[str]) -> list[float]:
         """The weight decay of each of a network's parameters."""

@@ -34,6 +34,7 @@ MODELS: dict[str, Recipe] = {
         epochs=150,
         patience=20,
     ),
+    "diffusion": Recipe("dcrnn", row_norm="length"),
     "directed": Recipe("directed", row_norm="length"),
     "edge-embedding": Recipe("graph-network", {"global_state": False}, hidden=32, row_norm="length"),
     "fastgcn": Recipe(
@@ -184,3 +185,39 @@ EMBEDDING_MODELS = _encoders(
     patience=None,
 )
 EMBEDDING_MODELS["auto"] = replace(EMBEDDING_MODELS["sage-gcn"], hidden=256)
+
+_ON_SIGNALS = {
+    "cheb": Recipe("cheb"),
+    "diffusion": Recipe("dcrnn"),
+    "directed": Recipe("directed"),
+    "gat": Recipe("gat", {"concat": False}),
+    "gatv2": Recipe("gatv2", {"concat": False}),
+    "gcn": Recipe("gcn"),
+    "gin": Recipe("gin"),
+    "graph-conv": Recipe("graph-conv", {"aggregate": "symmetric"}),
+    "monet": Recipe("monet"),
+    "sage": Recipe("sage"),
+    "sgc": Recipe("sgc"),
+    "spectral": Recipe("spectral", {"frequencies": 1024, "splines": 24}),
+    "structure-aware": Recipe("structure-aware", {"terms": 3, "normalize": True}),
+}
+
+_series = partial(replace, dropout=0.0, learning_rate=0.005, weight_decay=0.0, epochs=20, patience=20, anneal=True)
+FORECAST_MODELS = {
+    name: _series(each, recurrent=True, layers=1, hidden=32)
+    for name, each in (_ON_SIGNALS | {"gru": Recipe(None)}).items()
+}
+FORECAST_MODELS |= {
+    "auto": _series(Recipe("window"), hidden=32, dropout=0.1, learning_rate=0.01, weight_decay=1e-5),
+    "dcrnn": FORECAST_MODELS["diffusion"],
+    "mlp": _series(Recipe(None), hidden=32, dropout=0.1, learning_rate=0.01, weight_decay=1e-5),
+    "tgcn": replace(FORECAST_MODELS["gcn"], hidden=64),
+}
+FAULT_MODELS = FORECAST_MODELS | {"auto": Recipe("linear", layers=2)}
+
+_signal = partial(
+    replace, hidden=32, norm="batch", learning_rate=0.002, weight_decay=1e-5, epochs=12, patience=12, anneal=True
+)
+SIGNAL_MODELS = {name: _signal(each) for name, each in (_ON_SIGNALS | {"mlp": Recipe(None)}).items()}
+SIGNAL_MODELS["cheb"] = SIGNAL_MODELS["auto"] = _signal(Recipe("cheb", {"terms": 12}))
+SIGNAL_MODELS["monet"] = _signal(Recipe("monet", {"kernels": 9}))

@@ -5,6 +5,7 @@ from vicinal.nn.base import Convolution
 from vicinal.nn.cheb import ChebConv
 from vicinal.nn.dcnn import DCNNConv
 from vicinal.nn.decoders import DotDecoder, MLPDecoder
+from vicinal.nn.diffusion import DiffusionConv
 from vicinal.nn.directed import DirectedConv
 from vicinal.nn.fingerprint import FingerprintConv
 from vicinal.nn.gat import GATConv, GATv2Conv
@@ -22,6 +23,7 @@ from vicinal.nn.patchy import FieldConv
 from vicinal.nn.pooling import GraclusPool
 from vicinal.nn.rank import RankConv
 from vicinal.nn.readout import AttentionReadout, Readout
+from vicinal.nn.recurrent import GraphGRU
 from vicinal.nn.sage import SAGEConv
 from vicinal.nn.sgc import SGConv
 from vicinal.nn.spectral import SpectralConv
@@ -35,6 +37,7 @@ __all__ = [
     "ChebConv",
     "Convolution",
     "DCNNConv",
+    "DiffusionConv",
     "DirectedConv",
     "DotDecoder",
     "EdgeEmbedding",
@@ -49,6 +52,7 @@ __all__ = [
     "GaussianKernel",
     "GraclusPool",
     "GraphConv",
+    "GraphGRU",
     "GraphNetwork",
     "GraphState",
     "LGCLConv",

@@ -11,7 +11,7 @@ from vicinal import ops
 from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 from vicinal.graph.memo import memoised
-from vicinal.nn.base import Convolution, check_positive, each_signal, glorot, zeros
+from vicinal.nn.base import Convolution, check_positive, glorot, zeros
 from vicinal.nn.linear import Linear
 from vicinal.ops.edges import check_edges
 from vicinal.ops.random import generator
@@ -20,9 +20,11 @@ from vicinal.ops.random import generator
 class GaussianKernel(Module):
     """w_m(u) = exp(-|(u - mean_m) / spread_m|^2 / 2), from (edges, dimensions) to (edges, kernels)."""
 
-    def __init__(self, kernels: int, dimensions: int, *, centre: float = 0.0, spread: float = 1.0) -> None:
+    def __init__(
+        self, kernels: int, dimensions: int, *, centre: float = 0.0, scatter: float = 0.1, spread: float = 1.0
+    ) -> None:
         super().__init__()
-        self.mean = Parameter(centre + 0.1 * torch.randn(kernels, dimensions, generator=generator()))
+        self.mean = Parameter(centre + scatter * torch.randn(kernels, dimensions, generator=generator()))
         self.log_spread = Parameter(torch.full((kernels, dimensions), math.log(spread)))
 
     def forward(self, u: Tensor) -> Tensor:
@@ -70,7 +72,6 @@ class MoNetConv(Convolution):
         self.weight = glorot(kernels, in_features, out_features, summed=True)
         self.bias = zeros(out_features) if bias else None
 
-    @each_signal
     def forward(self, x: ops.Features, graph: Graph, geometry: Tensor | None = None) -> Tensor:
         graph = graph if self.coordinates == "given" else graph.with_self_loops()
         if self.projection is not None:

@@ -8,11 +8,13 @@ from vicinal.ops.chebyshev import chebyshev_sum, chebyshev_terms
 from vicinal.ops.dispatch import backend
 from vicinal.ops.edges import gather, sum_rectified
 from vicinal.ops.features import Features, dense, linear, mix, propagate, take_rows, target_rows
-from vicinal.ops.heads import attention, spmm_heads
+from vicinal.ops.gates import gru_step
+from vicinal.ops.heads import attention, edge_softmax, spmm_heads
 from vicinal.ops.norm import batch_norm
 from vicinal.ops.pairs import pair_dot, top_pairs
 from vicinal.ops.random import seeded
 from vicinal.ops.segment import segment_reduce, segment_softmax
+from vicinal.ops.signals import over_rows, side_by_side
 from vicinal.ops.sparse import sddmm, spmm, top_k
 
 __all__ = [
@@ -26,9 +28,12 @@ __all__ = [
     "dense",
     "drop_edges",
     "dropout",
+    "edge_softmax",
     "gather",
+    "gru_step",
     "linear",
     "mix",
+    "over_rows",
     "pair_dot",
     "propagate",
     "scaled_tanh",
@@ -36,6 +41,7 @@ __all__ = [
     "seeded",
     "segment_reduce",
     "segment_softmax",
+    "side_by_side",
     "spmm",
     "spmm_heads",
     "sum_rectified",

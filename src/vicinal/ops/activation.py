@@ -15,6 +15,7 @@ from vicinal.graph.memo import memoised, untraced
 from vicinal.ops import dispatch
 from vicinal.ops.features import as_features
 from vicinal.ops.random import new_key
+from vicinal.ops.signals import over_rows
 
 AnyFeatures = TypeVar("AnyFeatures", bound=Tensor | SparseMatrix)
 
@@ -45,8 +46,7 @@ def activate(
     if activation is None and bias is None and p == 0:
         return x
     if x.dim() != 2:
-        rows = x.reshape(x.shape[:-1].numel(), x.shape[-1])
-        return activate(rows, activation, bias=bias, dropout=p).view(x.shape)
+        return over_rows(lambda rows, _: activate(rows, activation, bias=bias, dropout=p), x)
     wide, key = dispatch.widened(x), new_key(x.device) if p > 0 else None
     fused = _Activate.apply if torch.is_grad_enabled() else dispatch.activate
     return fused(wide, None if bias is None else bias.to(wide), activation == "relu", p, key).to(x.dtype)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import torch
 from torch import Tensor
 
 from vicinal.graph import Graph
 from vicinal.ops.features import Features, as_features, linear
+from vicinal.ops.signals import side_by_side
 from vicinal.ops.sparse import spmm
 
 
@@ -26,6 +28,11 @@ def chebyshev_terms(operator: Graph, x: Tensor, n_terms: int) -> Iterator[tuple[
 def chebyshev_sum(operator: Graph, x: Features, weights: Tensor, add: Tensor | None = None) -> Tensor:
     """The sum of T_k(operator) x weights[k], plus ``add``, with the sparse products on the narrower side."""
     x, (n_terms, n_in, n_out) = as_features(x), weights.shape
+    if isinstance(x, Tensor) and 4 * n_in <= n_out:  # one product, as each would rewrite the whole result
+        signs, terms = zip(*chebyshev_terms(operator, x, n_terms), strict=True)
+        return linear(
+            side_by_side([*terms]), torch.cat([sign * each for sign, each in zip(signs, weights, strict=True)]), add
+        )
     if isinstance(x, Tensor) and n_in <= n_out:
         for (sign, term), weight in zip(chebyshev_terms(operator, x, n_terms), weights, strict=True):
             add = linear(term, sign * weight, add)

@@ -13,6 +13,7 @@ from vicinal.graph.quotient import Quotient
 from vicinal.ops import dispatch
 from vicinal.ops.gradients import gradient_of_addend
 from vicinal.ops.heads import spmm_heads
+from vicinal.ops.signals import as_signals, by_node, over_rows, side_by_side
 from vicinal.ops.sparse import apply_matrix, can_fuse, check_graph, check_rows, spmm
 
 Features: TypeAlias = Tensor | SparseMatrix
@@ -32,6 +33,8 @@ def linear(x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
         raise InputError(f"features of shape {tuple(x.shape)} don't fit a weight of shape {tuple(weight.shape)}")
     if isinstance(x, SparseMatrix):
         return apply_matrix(x, weight, add=add)
+    if x.dim() > 2 and (add is None or add.shape in (weight.shape[1:], (*x.shape[:-1], weight.shape[1]))):
+        return over_rows(lambda rows, start: linear(rows, weight, start), x, add)
     if _suits_tuned_product(x, weight) and can_fuse(add, x, (x.shape[0], weight.shape[1])):
         return _TallProduct.apply(x, weight, add)
     if x.dim() == 2 and add is not None and can_fuse(add, x, (x.shape[0], weight.shape[1])):
@@ -53,6 +56,9 @@ def propagate(graph: Graph, x: Features, weight: Tensor, add: Tensor | None = No
 def mix(graph: Graph, x: Features, edge_weights: Tensor, weights: Tensor, add: Tensor | None = None) -> Tensor:
     """The sum over m of ``spmm(graph, x, weight=edge_weights[:, m]) @ weights[m]``, plus ``add``."""
     x, (n_kernels, n_in, n_out) = as_features(x), weights.shape
+    if isinstance(x, Tensor) and x.dim() > 2:
+        spread = spmm_heads(graph, by_node(x)[:, None], edge_weights)
+        return linear(side_by_side([as_signals(each, x) for each in spread.unbind(1)]), weights.flatten(0, 1), add)
     if isinstance(x, Tensor) and n_in <= n_out:
         return linear(spmm_heads(graph, x[:, None], edge_weights).flatten(1), weights.flatten(0, 1), add)
     mapped = linear(x, weights.transpose(0, 1).flatten(1)).unflatten(1, (n_kernels, n_out))

@@ -8,6 +8,7 @@ from vicinal.graph import Graph, SparseMatrix
 from vicinal.graph.arrays import as_weights
 from vicinal.ops.dispatch import widened
 from vicinal.ops.gradients import sampled_product, sparse_sum, sparse_top
+from vicinal.ops.signals import as_signals, by_node
 
 REDUCTIONS = ("sum", "mean", "max", "min", "product")
 
@@ -64,6 +65,10 @@ def apply_matrix(
     """:func:`spmm` for a bare matrix and checked operands."""
     if reduce == "sum" and x.dim() == 2 and widened(x) is x and can_fuse(add, x, (matrix.shape[0], x.shape[1])):
         return sparse_sum(matrix, x, add, scale)
+    is_like_result = add is not None and add.shape == (*x.shape[:-2], matrix.shape[0], *x.shape[-1:])
+    if reduce == "sum" and x.dim() > 2 and add is not None and (is_like_result or add.shape == x.shape[-1:]):
+        start = by_node(add) if is_like_result else add.repeat(x.shape[:-2].numel())
+        return as_signals(apply_matrix(matrix, by_node(x), scale=scale, add=start), x)
     out = reduce_rows(matrix, x, reduce, axis=max(x.dim() - 2, 0))
     out = out if scale == 1 else scale * out
     return out if add is None else out + add.to(out.dtype)
@@ -77,9 +82,7 @@ def can_fuse(add: Tensor | None, x: Tensor, shape: tuple[int, int]) -> bool:
 def reduce_rows(matrix: SparseMatrix, x: Tensor, reduce: str, axis: int) -> Tensor:
     """Apply a sparse matrix along one axis of ``x``."""
     if x.dim() != 2 or axis != 0:
-        moved = x.movedim(axis, 0)
-        out = reduce_rows(matrix, moved.reshape(moved.shape[0], moved.shape[1:].numel()), reduce, 0)
-        return out.view(out.shape[0], *moved.shape[1:]).movedim(0, axis)
+        return as_signals(reduce_rows(matrix, by_node(x, axis), reduce, 0), x, axis)
     check_choice("reduce", reduce, REDUCTIONS)
     wide = widened(x)
     if reduce == "max":

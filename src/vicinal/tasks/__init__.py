@@ -7,17 +7,24 @@ from vicinal.tasks.nodes.estimators import NodeClassifier, NodeRegressor
 from vicinal.tasks.pairs.edges import EdgeClassifier, EdgeRegressor
 from vicinal.tasks.pairs.embedder import NodeEmbedder
 from vicinal.tasks.pairs.links import LinkPredictor
+from vicinal.tasks.signals.classifier import SignalClassifier, SignalRegressor
+from vicinal.tasks.signals.faults import FaultDetector
+from vicinal.tasks.signals.forecaster import Forecaster
 
 __all__ = [
     "EdgeClassifier",
     "EdgeRegressor",
     "Estimator",
+    "FaultDetector",
+    "Forecaster",
     "GraphClassifier",
     "GraphRegressor",
     "LinkPredictor",
     "NodeClassifier",
     "NodeEmbedder",
     "NodeRegressor",
+    "SignalClassifier",
+    "SignalRegressor",
     "filter_columns",
     "load",
 ]

@@ -20,7 +20,7 @@ import torch
 from vicinal import ops, storage
 from vicinal.data import GraphData, GraphSet, Store
 from vicinal.data.supervision import Supervision
-from vicinal.errors import InputError, ModelFileError, NotFittedError, check_choice
+from vicinal.errors import InputError, ModelFileError, NotFittedError, check_choice, check_range
 from vicinal.models import Recipe
 from vicinal.training.loop import load_weights
 from vicinal.training.objectives import Objective, objective_for
@@ -194,11 +194,7 @@ class Estimator:
         else:
             recipe = replace(recipe, patience=None, stop_on_trend=False)
         for name in given.keys() & _RANGES.keys():
-            kind, least, most = _RANGES[name]
-            if not isinstance(given[name], kind) or not least <= given[name] <= most:
-                sort = "a whole number" if kind is Integral else "a number"
-                span = f"of {least:g} or more" if most > 1e9 else f"from {least:g} to {most:g}"
-                raise InputError(f"--{name.replace('_', '-')} must be {sort} {span}, not {given[name]!r}")
+            check_range(name, given[name], *_RANGES[name])
         if given.pop("seed", None) is None:
             raise InputError("--seed must be a whole number, not None")
         if self.norm == "none":

@@ -11,6 +11,7 @@ from vicinal.data.supervision import Request
 from vicinal.data.targets import class_keys
 from vicinal.data.wording import count_edges
 from vicinal.tasks.estimator import Estimator
+from vicinal.tasks.signals.base import SignalEstimator
 
 
 def graph_facts(data: GraphData, target: str | None = None) -> dict[str, Any]:
@@ -80,11 +81,11 @@ def model_facts(estimator: Estimator) -> dict[str, Any]:
     model = estimator.fitted_
     return {
         "estimator": type(estimator).__name__,
-        "targets": [target.describe() for target in model.targets],
+        "targets": [target.describe() for target in getattr(model, "targets", [])],
         "recipe": {name: value for name, value in vars(model.recipe).items() if value},
-        "features": model.n_features,
+        "features": len(model.graph.sensors) if isinstance(estimator, SignalEstimator) else model.n_features,
         "parameters": sum(parameter.numel() for parameter in model.network.parameters()),
-        "tied_to_its_graph": model.is_tied,
+        "tied_to_its_graph": isinstance(estimator, SignalEstimator) or model.is_tied,
         "reading": {name: value for name, value in vars(model.rules).items() if value is not None},
         "training": model.summary,
         "scores": model.scores,

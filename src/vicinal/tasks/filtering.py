@@ -11,7 +11,8 @@ from vicinal.data.cells import to_numbers
 from vicinal.data.columns import kind_of
 from vicinal.data.rules import names
 from vicinal.errors import InputError, check_choice, listing
-from vicinal.report.spectrum import MOST_PANELS, Spectrum, check_picture, draw_spectrum
+from vicinal.report.figures import check_picture
+from vicinal.report.spectrum import MOST_PANELS, Spectrum, draw_spectrum
 from vicinal.spectral import apply_filter, energy_spectrum, responses, smoothness
 from vicinal.storage import PathLike
 

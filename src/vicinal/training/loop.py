@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,18 @@ def train(
             session.record(training.snapshot, now=True)
             raise
     return training.finish()
+
+
+def in_batches(
+    loss: Callable[[np.ndarray], Tensor], rows: np.ndarray, size: int, seed: int, most: int | None = None
+) -> Callable[[int, int], Iterator[Step]]:
+    """The ``steps`` that go through the rows, or ``most`` of them, in a new order every epoch."""
+
+    def steps(epoch: int, first: int) -> Iterator[Step]:
+        order = np.random.default_rng([seed, epoch]).permutation(rows)[:most]
+        return (partial(loss, part) for part in np.array_split(order, -(-len(order) // size))[first:])
+
+    return steps
 
 
 def weights_of(network: Module) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ from vicinal.training.metrics import Metric, accuracy, class_counts, mean_of_def
 
 Scores: TypeAlias = dict[str, dict[str, float]]
 
+_STRETCHES = 20
 _Z = 1.959964
 _BATCH = 2_000_000  # weights in memory at once
 
@@ -52,6 +53,24 @@ def score(metrics: dict[str, Metric | None], outcomes: list[Outcome]) -> Scores:
         else:
             low, high = np.percentile(np.append(spread[np.isfinite(spread)], value), [2.5, 97.5])
         scores[name] = {"value": value, "low": float(min(low, value)), "high": float(max(high, value))}
+    return scores
+
+
+def score_series(totals: dict[str, np.ndarray], counts: np.ndarray) -> Scores:
+    """Means over a series, from each time's total and count; "rmse" takes the root.
+
+    Neighbouring times are alike, so the bootstrap draws whole stretches.
+    """
+    starts = np.unique(np.arange(_STRETCHES) * len(counts) // _STRETCHES)
+    draws = np.random.default_rng(0).multinomial(len(starts), np.full(len(starts), 1 / len(starts)), 500)
+    weights, scores = np.vstack([np.ones(len(starts)), draws]), {}
+    sizes = weights @ np.add.reduceat(counts, starts)
+    for name, own in totals.items() if sizes[0] else ():
+        means = ((weights @ np.add.reduceat(own, starts))[sizes > 0] / sizes[sizes > 0]) ** (
+            0.5 if name == "rmse" else 1
+        )
+        low, high = np.percentile(means, [2.5, 97.5])
+        scores[name] = {"value": float(means[0]), "low": float(min(low, means[0])), "high": float(max(high, means[0]))}
     return scores
 
 

@@ -3,6 +3,7 @@
 from vicinal.ops.cpu.best import top_pairs
 from vicinal.ops.cpu.dense import gram, matmul
 from vicinal.ops.cpu.extremes import route_to_winners, spmm_top
+from vicinal.ops.cpu.gates import blend, blend_gradients, reset, reset_gradients
 from vicinal.ops.cpu.heads import sddmm, spmm_heads
 from vicinal.ops.cpu.memory import empty
 from vicinal.ops.cpu.norm import batch_norm, batch_norm_gradients
@@ -15,12 +16,16 @@ __all__ = [
     "activate",
     "batch_norm",
     "batch_norm_gradients",
+    "blend",
+    "blend_gradients",
     "empty",
     "gram",
     "keep_where",
     "locality_order",
     "matmul",
     "positive_bits",
+    "reset",
+    "reset_gradients",
     "route_to_winners",
     "sddmm",
     "softmax",

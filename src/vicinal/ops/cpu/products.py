@@ -13,6 +13,7 @@ from vicinal.ops.cpu.memory import array, empty, flat
 
 LOOKAHEAD = 24  # entries between asking for a source's row and using it
 _CACHED = 1 << 17  # elements that stay near the core anyway
+_PANEL = 256  # columns of many signals on a small graph that are taken at a time
 _BLOCK = 1 << 16  # elements of x that a fairly dense matrix works through at a time
 
 
@@ -28,6 +29,10 @@ def spmm(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor, add:
     if n_blocks > 2 and width % 32 == 0 and starts[-1] > 16 * n_rows * n_blocks:
         cursors = np.empty(n_rows, np.int64)
         threads.run(_spmm_by_blocks, bounds, starts, *args, *start, block, cursors, out.reshape(-1), out)
+    elif width >= 2 * _PANEL and x.shape[0] * _PANEL <= 2 * _CACHED:
+        threads.run(
+            _spmm_by_panels, threads.split_evenly(width // _PANEL, int(starts[-1]) * _PANEL), starts, *args, *start, out
+        )
     else:
         threads.run(_spmm, bounds, starts, *args, *start, out)
     return torch.from_numpy(out)
@@ -46,8 +51,8 @@ def value_at(values: Any, entry: int) -> np.float32:
 
 def _sum_tile(lanes: int) -> Callable[..., None]:
     def tile(column: int, args: Any) -> None:
-        row, first, stop, is_far, indices, values, x, scale, add, add_stride, out = args
-        width = x.shape[1]
+        row, first, stop, is_far, indices, values, x, scale, add, add_stride, out, skip = args
+        width, column = x.shape[1], column + skip
         total = simd.load(add, row * add_stride + column, lanes) if len(add) else simd.splat(x.dtype.type(0), lanes)
         for entry in range(first, stop):
             if is_far:
@@ -68,7 +73,21 @@ def _spmm(
 ) -> None:
     for row in range(start, stop):
         entries = row, indptr[row], indptr[row + 1], x.size > _CACHED
-        _sum_row(x.shape[1], (*entries, indices, values, x, scale, add, stride, out))
+        _sum_row(x.shape[1], (*entries, indices, values, x, scale, add, stride, out, 0))
+
+
+@kernel
+def _spmm_by_panels(
+    start: int, stop: int, indptr: Any, indices: Any, values: Any, x: Any, scale: float, add: Any, stride: int, out: Any
+) -> None:
+    for panel in range(start, stop):
+        left = x.shape[1] - panel * _PANEL
+        for row in range(len(out)):
+            entries = row, indptr[row], indptr[row + 1], left < 0
+            _sum_row(
+                left if left < 2 * _PANEL else _PANEL,
+                (*entries, indices, values, x, scale, add, stride, out, panel * _PANEL),
+            )
 
 
 @kernel
@@ -91,11 +110,11 @@ def _spmm_by_blocks(
     width, is_far = x.shape[1], block * x.shape[1] > _CACHED
     for row in range(start, stop):
         cursors[row] = indptr[row]
-        _sum_row(width, (row, indptr[row], indptr[row], is_far, indices, values, x, scale, add, stride, out))
+        _sum_row(width, (row, indptr[row], indptr[row], is_far, indices, values, x, scale, add, stride, out, 0))
     for limit in range(block, len(x) + block, block):
         for row in range(start, stop):
             first = last = cursors[row]
             while last < indptr[row + 1] and indices[last] < limit:
                 last += 1
             cursors[row] = last
-            _sum_row(width, (row, first, last, is_far, indices, values, x, scale, so_far, width, out))
+            _sum_row(width, (row, first, last, is_far, indices, values, x, scale, so_far, width, out, 0))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from torch import Tensor
 from vicinal import ops
 from vicinal.models import GraphPredictor, Packed, Recipe
 from vicinal.storage import storable
-from vicinal.training.loop import Run, Step, train
+from vicinal.training.loop import Run, in_batches, train
 from vicinal.training.objectives import Objective
 from vicinal.training.stopping import Validation
 
@@ -77,10 +76,6 @@ class GraphProblem:
             recipe = replace(recipe, weight_decay=recipe.weight_decay * recipe.decay_rows / len(rows))
         loss = self.objective.batch_loss(self.labels, rows, device)
 
-        def steps(epoch: int, first: int) -> Iterator[Step]:
-            parts = np.array_split(np.random.default_rng([self.seed, epoch]).permutation(rows), -(-len(rows) // size))
-            return (partial(step, part) for part in parts[first:])
-
         def step(part: np.ndarray) -> Tensor:
             return loss(network(graphs.take(part)), part)
 
@@ -91,4 +86,4 @@ class GraphProblem:
                 held_out = list(batches(graphs, val_rows))
                 judge = self.objective.judge(self.metric, self.labels[val_rows], device)
                 validate = lambda: judge(torch.cat([network(batch) for batch in held_out]))  # noqa: E731
-            return network, train(network, recipe, steps, validate, label=label)
+            return network, train(network, recipe, in_batches(step, rows, size, self.seed), validate, label=label)

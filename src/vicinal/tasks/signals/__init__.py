@@ -1,0 +1,1 @@
+"""Signals on a graph of sensors: forecasts, faults and labels."""

@@ -1,0 +1,181 @@
+"""One label or number for each whole signal on a fixed graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from vicinal import ops
+from vicinal.data.linking import distinct_keys
+from vicinal.data.rules import Rules, remembered
+from vicinal.data.signals import SignalData
+from vicinal.data.signals.layout import SensorGraph
+from vicinal.data.signals.series import Scaler
+from vicinal.data.supervision import Request
+from vicinal.data.targets import Target, prediction_columns
+from vicinal.errors import InputError
+from vicinal.models import SIGNAL_MODELS, Recipe
+from vicinal.storage import storable
+from vicinal.tasks.estimator import Classifier, restored
+from vicinal.tasks.signals.base import SignalEstimator, check_signals
+from vicinal.training.loop import Run, in_batches, train, weights_of
+from vicinal.training.objectives import objective_for
+
+_ROWS_AT_ONCE = 80_000  # a row is one sensor of one sample
+_LEAST_STEPS = 300  # a small table gets more epochs
+_MOST_LAYERS = 6  # each is twice as wide as the last
+
+
+@storable("signal_model")
+@dataclass(frozen=True)
+class SignalModel:
+    recipe: Recipe
+    weights: dict[str, np.ndarray]
+    graph: SensorGraph
+    levels: list[np.ndarray]  # the clusters that are pooled
+    scaler: Scaler
+    targets: list[Target]
+    rules: Rules
+    summary: list[str]
+    scores: dict[str, Any]
+
+    def build(self) -> torch.nn.Module:
+        positions = None if self.graph.positions is None else torch.tensor(self.graph.positions).float()
+        return self.recipe.signal_network(
+            self.graph.graph, self.levels, objective_for(self.targets).n_outputs, positions
+        )
+
+    @cached_property
+    def network(self) -> torch.nn.Module:
+        return restored(self.build, self.weights)
+
+    def inputs(self, readings: np.ndarray, device: torch.device) -> Tensor:
+        scaled = np.nan_to_num(self.scaler.standardised(readings).clip(-20, 20)) * self.scaler.varies
+        return torch.from_numpy(np.ascontiguousarray(scaled, np.float32)).to(device)
+
+
+@torch.no_grad()
+def _outputs(network: torch.nn.Module, x: Tensor) -> Tensor:
+    return torch.cat([network(part) for part in x.split(max(_ROWS_AT_ONCE // x.shape[1], 1))])
+
+
+def _by_range(readings: np.ndarray) -> Scaler:
+    """Columns are matched in range, not in spread, so that pixels or like sensors keep one scale, as filters assume."""
+    own = Scaler.fit(readings)
+    known = np.where(np.isnan(readings), own.mean, readings)
+    least, low, high, most = np.quantile(known, [0, 0.001, 0.999, 1], axis=0)
+    has_outliers = (most - least > 3 * (high - low)) & (low > least)
+    low, span = np.where(has_outliers, low, least), np.where(has_outliers, high - low, most - least)
+    span = np.where(span > 0, span, 1)
+    unit = ((known - low) / span)[:, own.varies]
+    if not unit.size:
+        raise InputError("no sensor varies in the training rows, so there is nothing to learn")
+    return replace(own, mean=low + span * np.median(unit), scale=span * unit.std())
+
+
+def request_for(data: SignalData, target: Any, split: Any) -> Request:
+    check_signals(data)
+    return Request.of(data.table, len(data), target, split)
+
+
+def _ids(data: SignalData, name: str | None) -> pl.Series:
+    name = data.rules.id or data.table.find(name, "id")
+    if name is None:
+        return pl.int_range(len(data), eager=True).alias("")
+    distinct_keys(data.table, data.table.column(name, " for --id"))
+    return data.table.column(name)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WholeSignalEstimator(SignalEstimator):
+    def fit(self, data: SignalData, target: Any, split: Any = None) -> Self:
+        """Train on a table with a row for each sample. ``target`` and ``split`` are as for the node estimators."""
+        from vicinal.models.signals import hierarchy
+
+        recipe, request, device = self._recipe(SIGNAL_MODELS), request_for(data, target, split), self._device()
+        if recipe.layers > _MOST_LAYERS or recipe.skip or recipe.norm == "layer":
+            raise InputError(
+                f"a network for signals takes at most {_MOST_LAYERS} --layers, no --skip, and --norm batch or none"
+            )
+        ids, time = _ids(data, None), data.time_column()
+        sensors, summary = data.sensors([*request.reserved, ids.name, "" if time is None else time.name])
+        supervision = request.supervise(
+            classification=self._kind == "classifier", seed=self.seed, needs_validation=recipe.patience is not None
+        )
+        (objective, metric), parts, readings = self._objective(supervision), supervision.split, data.readings(sensors)
+        size = recipe.batch_size or int(np.clip(len(parts.train) // 16, 8, 64))
+        if self.epochs is None:
+            epochs = max(recipe.epochs, min(_LEAST_STEPS * size // len(parts.train), 100))
+            recipe = replace(recipe, epochs=epochs, patience=epochs if self.patience == "auto" else recipe.patience)
+
+        def trained(
+            model: SignalModel, labels: np.ndarray, rows: np.ndarray, val: np.ndarray, label: str
+        ) -> tuple[torch.nn.Module, Run]:
+            loss, held_out = objective.batch_loss(labels, rows, device), x[val]
+            judge = objective.judge(metric, labels[val], device) if len(val) and model.recipe.patience else None
+            with ops.seeded(int(self.seed)):
+                network = model.build().to(device)
+                steps = in_batches(lambda part: loss(network(x[part]), part), rows, size, self.seed)
+                validate = (lambda: judge(_outputs(network, held_out))) if judge else None
+                return network, train(network, model.recipe, steps, validate, label=self._label(label))
+
+        def score(network: torch.nn.Module, rows: np.ndarray) -> dict[str, Any]:
+            return objective.score(labels[rows], objective.predictions(_outputs(network, x[rows])))
+
+        with self._session(data, *supervision.arrays) as session:
+            graph = self._graph(data, sensors, readings[parts.train], "self-tuning", signed=True)
+            summary = self._say([*summary, graph.describe(), *supervision.notes])
+            rules, levels = (
+                replace(remembered(data.rules), id=ids.name or None),
+                hierarchy(graph.graph, recipe.layers, self.seed),
+            )
+            model = SignalModel(
+                recipe, {}, graph, levels, _by_range(readings[parts.train]), supervision.targets, rules, summary, {}
+            )
+            x, labels = model.inputs(readings, device), supervision.labels
+            network, run = trained(model, labels, parts.train, parts.val, self.model)
+            held_out = {name: rows for name, rows in (("val", parts.val), ("test", parts.test)) if len(rows)}
+            scores: dict[str, Any] = {
+                "model": self.model.lower(),
+                **{name: score(network, rows) for name, rows in held_out.items()},
+            }
+            if self.baselines and held_out and not session.has_stopped:
+                rows, plain = (
+                    [*held_out.values()][-1],
+                    replace(model, recipe=replace(recipe, architecture=None, options={})),
+                )
+                scores["baselines"] = {
+                    "trivial": objective.score(labels[rows], objective.trivial(labels[parts.train], len(rows))),
+                    "no_graph": score(trained(plain, labels, parts.train, parts.val, "without the graph")[0], rows),
+                }
+            if self.refit and not session.has_stopped:
+                again = replace(model, recipe=replace(recipe, epochs=run.kept_epoch))
+                network = trained(again, *supervision.every_label(), parts.val[:0], "refit")[0]
+            summary += self._say([f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
+            self.history_, self.fitted_ = run.history, replace(model, weights=weights_of(network), scores=scores)
+        return self
+
+    def predict(self, data: SignalData) -> pl.DataFrame:
+        """A row for each sample: id, prediction and any probabilities. A missing reading counts as a usual one."""
+        model, device = self._to_predict(data), self._device()
+        outputs = _outputs(model.network.to(device), model.inputs(data.readings(self.sensors_), device))
+        columns = prediction_columns(model.targets, objective_for(model.targets).predictions(outputs))
+        return pl.DataFrame([_ids(data, model.rules.id).alias("id"), *columns])
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SignalClassifier(WholeSignalEstimator, Classifier):
+    """Predicts the class of each whole signal. See :class:`SignalEstimator` for the keywords."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SignalRegressor(WholeSignalEstimator):
+    """Predicts a number for each whole signal, or several. See :class:`SignalEstimator` for the keywords."""
+
+    _kind = "regressor"
