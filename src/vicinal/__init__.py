@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vicinal.errors import InputError, MissingExtraError, ModelFileError, NotFittedError, TeamError, VicinalError
 
 if TYPE_CHECKING:
-    from vicinal import models, nn, ops, sampling, spectral
+    from vicinal import datasets, models, nn, ops, sampling, spectral
     from vicinal.data import (
         GraphData,
         GraphSet,
@@ -72,6 +72,7 @@ __all__ = [
     "TeamError",
     "VicinalError",
     "canonical_form",
+    "datasets",
     "filter_columns",
     "is_isomorphic",
     "load",
@@ -90,7 +91,7 @@ __all__ = [
     "wl_features",
 ]
 
-_SUBPACKAGES = ("models", "nn", "ops", "sampling", "spectral")
+_SUBPACKAGES = ("datasets", "models", "nn", "ops", "sampling", "spectral")
 _HOMES = {
     "graph": ("Graph", "GraphBatch", "SparseMatrix"),
     "graph.canonical": ("canonical_form", "is_isomorphic"),

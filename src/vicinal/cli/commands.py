@@ -9,6 +9,7 @@ import typer
 import vicinal
 from vicinal.cli import flags
 from vicinal.cli.demo import demo
+from vicinal.cli.explain import explain
 from vicinal.cli.fit_signals import fit
 from vicinal.cli.flags import COLUMNS, READING, with_flags
 from vicinal.cli.options import (
@@ -31,6 +32,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **PLAIN)
 app.add_typer(fit, name="fit")
 app.command()(predict)
 app.command()(embed)
+app.command()(explain)
 app.command()(demo)
 
 

@@ -32,9 +32,14 @@ COLUMNS: Group = {
     "ignore": (list[str], "COL", "A column to leave out. Repeat the flag for several."),
     "keep": (list[str], "COL", "A column to use although it looks like an identifier."),
     "categorical": (list[str], "COL", "A column of numbers to treat as categories."),
+    "numeric": (list[str], "COL", "A column to treat as numbers; any word in it is then a missing value."),
+    "text": (list[str], "COL", "A column to treat as free text."),
+    "date": (list[str], "COL", "A column to treat as dates; see --date-format."),
 }
 TRAINING: Group = {
     "model": (str, "NAME", "auto (the default), gcn, sage... A wrong name lists them all."),
+    "effort": (str, "LEVEL", "How much auto tries: low, normal (the default) or high."),
+    "report": (Path, "FILE.html", "Write one page on the data, the scores and the training."),
     "hidden": (int, "N", "The width of the hidden layers."),
     "layers": (int, "N", "The number of graph layers."),
     "dropout": (float, "RATE", "The dropout rate."),

@@ -7,18 +7,20 @@ import typer
 
 PLAIN: dict[str, Any] = {"rich_markup_mode": None, "no_args_is_help": True}
 
-Edges = Annotated[Path, typer.Option(metavar="FILE", help="The edge table: CSV, TSV, Parquet or a workbook.")]
+_EDGES = "The edge table: CSV, Parquet or a workbook. Or a GraphML, GEXF, GML or Matrix Market file."
+Edges = Annotated[Path, typer.Option(metavar="FILE", help=_EDGES)]
 Nodes = Annotated[Path | None, typer.Option(metavar="FILE", help="The node table: an id and other columns.")]
 Output = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="FILE", help=".csv, .tsv, .parquet, .jsonl or .xlsx. Default: print CSV."),
 ]
-MaybeEdges = Annotated[Path | None, typer.Option(metavar="FILE", help="The edge table.")]
+MaybeEdges = Annotated[Path | None, typer.Option(metavar="FILE", help=_EDGES)]
 _GRAPHS = typer.Option(metavar="SOURCE", help="A TU zip or folder, a table of SMILES, or a table of graphs.")
 _SIGNALS = typer.Option(metavar="FILE", help="A table with a column for each sensor.")
 Signals = Annotated[Path, _SIGNALS]
 MaybeSignals = Annotated[Path | None, _SIGNALS]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="A picture to draw: .png, .svg or .pdf.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit saved.")]
 MaybeGraphs = Annotated[Path | None, _GRAPHS]
 StoreFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="What prepare wrote, in place of the tables.")]
 Ids = Annotated[Path | None, typer.Option(metavar="FILE", help="A table of the nodes wanted. Default: all.")]

@@ -17,6 +17,7 @@ from vicinal.cli.options import (
     MaybeEdges,
     MaybeGraphs,
     MaybeSignals,
+    ModelFile,
     Nodes,
     Output,
     Plot,
@@ -35,7 +36,7 @@ _LAYOUT = {
 
 @with_flags(reading=flags.SMILES | flags.SIDES | flags.TIME | READING, layout=_LAYOUT, running=flags.RUNNING)
 def predict(
-    model: Annotated[Path, _MODEL],
+    model: ModelFile,
     *,
     graphs: MaybeGraphs = None,
     edges: MaybeEdges = None,

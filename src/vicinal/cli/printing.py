@@ -30,6 +30,8 @@ def print_scores(scores: dict[str, Any]) -> None:
     for metric, values in scores.get("folds", {}).items():
         if len(known := [value for value in values if value is not None]) > 1:
             print(f"{metric} over {len(known)} folds: mean {fmean(known):#.4g}, standard deviation {stdev(known):#.3g}")
+    if "verdict" in scores:
+        print(scores["verdict"])
 
 
 def print_facts(facts: dict[str, Any]) -> None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
 from vicinal.data.cells import as_words, to_numbers, try_numbers
-from vicinal.data.dates import date_features, looks_like_dates, to_dates
+from vicinal.data.dates import N_DATE_FEATURES, date_features, looks_like_dates, to_dates
 from vicinal.data.numbers import Matrix, NumberEncoder
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table
@@ -33,16 +33,18 @@ class ColumnEncoder:
     dates: dict[str, str]  # each column's format
     date_numbers: NumberEncoder
     vocabularies: list[Vocabulary]
+    lenient: list[str] = field(default_factory=list)  # numeric columns in which a word is a missing value
 
     @staticmethod
     def fit(table: Table, names: list[str], rules: Rules) -> tuple[ColumnEncoder, list[str]]:
         """The encoder for some columns, and lines that say what was made of them."""
-        keep, categorical = ({table.find(name) for name in given or []} for given in (rules.keep, rules.categorical))
+        keep, stated = {table.find(name) for name in rules.keep or []}, stated_kinds(table, rules)
         numeric, dates, vocabularies = {}, {}, []
         kinds: dict[str, list[str]] = defaultdict(list)
         for name in names:
             column = table.columns[name]
-            kind, values = ("category", None) if name in categorical else kind_of(table, column, keep=name in keep)
+            kind, values = (stated[name], None) if name in stated else kind_of(table, column, keep=name in keep)
+            values = try_numbers(table, column)[0].to_numpy() if stated.get(name) == "number" else values
             if values is not None:
                 numeric[name] = values
                 continue
@@ -61,7 +63,14 @@ class ColumnEncoder:
         times = _stacked([part for values, _ in dates.values() for part in date_features(values)], table)
         formats = {name: spelling for name, (_, spelling) in dates.items()}
         used = numeric_names[numbers.used].tolist()
-        encoder = ColumnEncoder(used, numbers.narrowed(), formats, NumberEncoder.fit(times), vocabularies)
+        encoder = ColumnEncoder(
+            used,
+            numbers.narrowed(),
+            formats,
+            NumberEncoder.fit(times),
+            vocabularies,
+            [name for name in used if name in stated],
+        )
         return encoder, [f"{kind}: {listing(found, 6)}" for kind, found in sorted(kinds.items()) if found]
 
     @property
@@ -74,7 +83,11 @@ class ColumnEncoder:
             names = [*self.numeric, *self.dates, *(each.column for each in self.vocabularies)]
             table = Table(table.name, pl.DataFrame(schema=dict.fromkeys(names, pl.String)))
         if self.numeric:
-            values = [to_numbers(table, table.column(name, _NEEDED)).to_numpy() for name in self.numeric]
+            columns = ((table.column(name, _NEEDED), name in self.lenient) for name in self.numeric)
+            values = [
+                (try_numbers(table, each)[0] if lenient else to_numbers(table, each)).to_numpy()
+                for each, lenient in columns
+            ]
             parts += self.numbers.encode(_stacked(values, table), row_norm)
         if self.dates:
             dates = (
@@ -83,6 +96,24 @@ class ColumnEncoder:
             )
             parts += self.date_numbers.encode(_stacked([p for d in dates for p in date_features(d)], table), row_norm)
         return parts + [each.encode(table.column(each.column, _NEEDED)) for each in self.vocabularies]
+
+    def sources(self) -> list[str]:
+        """The column that each feature comes from; for text, with the word."""
+        dates = [name for name in self.dates for _ in range(N_DATE_FEATURES)]
+        terms = [
+            each.column + f": {term}" * (each.rarity is not None) for each in self.vocabularies for term in each.terms
+        ]
+        return [*self.numbers.sources(self.numeric), *self.date_numbers.sources(dates), *terms]
+
+
+def stated_kinds(table: Table, rules: Rules) -> dict[str, str]:
+    given = {"category": rules.categorical, "number": rules.numeric, "text": rules.text, "date": rules.date}
+    kinds: dict[str, str] = {}
+    for kind, names in given.items():
+        for name in filter(None, map(table.find, names or [])):
+            if kinds.setdefault(name, kind) != kind:
+                raise InputError(f"{table.name}: column {name!r} cannot be both a {kinds[name]} and a {kind}")
+    return kinds
 
 
 def _stacked(columns: list[np.ndarray], table: Table) -> np.ndarray:
@@ -111,7 +142,9 @@ def kind_of(table: Table, column: pl.Series, *, keep: bool = False) -> tuple[str
         return "identifier, dropped", None
     are_measured = numbers.n_unique() > 10 or (numbers.n_unique() > 5 and (numbers % 1 != 0).any())
     if wrong is not None and numbers.count() >= _MOSTLY * len(words) and are_measured:
-        to_numbers(table, column, ", as most of this column is. Correct it, or pass --categorical or --ignore")
+        to_numbers(
+            table, column, ", as most of this column is. Correct it, or pass --numeric, --categorical or --ignore"
+        )
     return "text" if has_spaces and n_distinct > min(_FEW_CATEGORIES, len(words) / 2) else "category", None
 
 

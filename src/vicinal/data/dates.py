@@ -15,6 +15,7 @@ _DAYS = [
 _TIMES = ["", " %H:%M:%S%.f", " %H:%M", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f%#z"]
 _DATE_LIKE = r"^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
 _DAY = 86_400_000
+N_DATE_FEATURES = 7
 
 
 def _text(column: pl.Series) -> pl.Series:

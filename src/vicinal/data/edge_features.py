@@ -38,6 +38,9 @@ class EdgeEncoder:
         notes += ["number: the weight"] * len(encoder.weight.used)
         return encoder if encoder.columns or len(encoder.weight.used) else None, [f"edge {note}" for note in notes]
 
+    def sources(self) -> list[str]:
+        return [*self.weight.sources(["weight"]), *(self.columns.sources() if self.columns else [])]
+
     def encode(self, data: GraphData) -> torch.Tensor:
         graph, parts = data.graph, self.weight.encode(_weights(data), "length")
         if self.columns is not None:

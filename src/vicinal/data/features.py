@@ -14,7 +14,7 @@ from vicinal.data.columns import ColumnEncoder, joined
 from vicinal.data.graph_data import GraphData
 from vicinal.data.numbers import Matrix, NumberEncoder
 from vicinal.data.store import Store
-from vicinal.data.structure import Communities, structural_features
+from vicinal.data.structure import STRUCTURE_NAMES, Communities, structural_features
 from vicinal.errors import InputError
 from vicinal.graph import Pattern, SparseMatrix
 from vicinal.graph.pattern import offsets
@@ -72,6 +72,14 @@ class FeatureEncoder:
         if data.is_target is not None:
             parts.append(np.column_stack([~data.is_target, data.is_target]).astype(np.float32))
         return parts if any(part.shape[1] for part in parts) else [np.ones((data.graph.n_nodes, 1), np.float32)]
+
+    def sources(self, width: int) -> list[str]:
+        """For each of the ``width`` features, what the user would call it."""
+        names = self.columns.sources()
+        names += self.array.sources([f"feature {at}" for at in range(self.array_width)]) if self.array else []
+        names += [*self.structure.sources(STRUCTURE_NAMES), "(constant)"] if self.structure else []
+        names += ["(community)"] * self.communities.coordinates.shape[1] if self.communities else []
+        return names + ["(constant)"] * (width - len(names))
 
     def encode_store(self, store: Store, row_norm: str) -> ops.Features:
         """A piece at a time, into temporary files. The first piece decides between dense and sparse."""

@@ -60,6 +60,36 @@ class GraphData:
         rules = stated.over(applicable(habits, edges, nodes)) if habits else stated
         return cls.of((link_sides if rules.bipartite else link)(edges, nodes, rules), (edges, nodes, stated))
 
+    @staticmethod
+    def from_networkx(graph: Any) -> GraphData:
+        """Attributes of nodes and edges become columns. ``read_graph(graph)`` does the same, and takes options."""
+        from vicinal.data.reading import read_graph
+
+        return read_graph(graph)
+
+    @staticmethod
+    def from_pyg(data: Any) -> GraphData:
+        """From PyG's ``Data``. ``y`` becomes the column ``label``, and the three masks ``split``."""
+        from vicinal.data.exchange import from_pyg
+
+        return from_pyg(data)
+
+    def to_networkx(self) -> Any:
+        """With the ids as nodes and the columns as attributes. Of an edge's rows, the last is kept."""
+        from vicinal.data.exchange import to_networkx
+
+        return to_networkx(self)
+
+    def to_pyg(self, target: str | None = None) -> Any:
+        """PyG's ``Data``, with the columns as ``x``. A ``target`` gives masks and ``y``, -1 or NaN if unknown."""
+        from vicinal.data.exchange import to_pyg
+
+        return to_pyg(self, target)
+
+    def to_scipy(self) -> sp.csr_array:
+        """The adjacency matrix, in the order of ``ids``; rows are sources."""
+        return self.graph.to_scipy()
+
     @property
     def graph(self) -> Graph:
         return self._linked.graph
@@ -202,7 +232,7 @@ class GraphData:
     def with_rows(self, rows: np.ndarray) -> GraphData:
         """The same nodes, with only some of the edge rows."""
         linked, graph, weights = self._linked, self.graph, self._linked.weights
-        if self.edge_table is None and graph.weighted:
+        if weights is None and graph.weighted:
             weights = graph.matrix.dense_values().numpy(force=True)[self.row_edges]
         ends, weights = self.row_ends[:, rows], None if weights is None else weights[rows]
         part = Graph.from_edges(
@@ -211,6 +241,12 @@ class GraphData:
         data = GraphData.of(
             replace(linked, graph=part, edges=linked.edges and linked.edges.take(rows), ends=ends, weights=weights)
         )
+        data.features = self.features
+        return data
+
+    def with_edge_columns(self, ends: np.ndarray, columns: pl.DataFrame) -> GraphData:
+        """For data from arrays: a row of columns for each of these edges, (2, rows)."""
+        data = GraphData.of(replace(self._linked, edges=Table("the edges", columns), ends=ends))
         data.features = self.features
         return data
 

@@ -117,10 +117,10 @@ def unknown_id(key: str, column: str, table: str) -> str:
     )
 
 
-def rows_of_ids(wanted: pl.Series, ids: pl.Series, where: str) -> np.ndarray:
+def rows_of_ids(wanted: pl.Series, ids: pl.Series, where: str, what: str = "node") -> np.ndarray:
     rows = positions(as_text(wanted), as_text(ids))
     if (at := first(rows.is_null())) is not None:
-        raise InputError(f"{where} has no node with the id {wanted[at]!r}")
+        raise InputError(f"{where} has no {what} with the id {wanted[at]!r}")
     return rows.to_numpy()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -63,6 +64,10 @@ class NumberEncoder:
         """The same encoder for a matrix of only the ``used`` columns."""
         block, dense = np.searchsorted(self.used, self.block), np.searchsorted(self.used, self.dense)
         return NumberEncoder(block, dense, self.origin, self.unit, self.mean, self.scale, self.flagged)
+
+    def sources(self, names: Sequence[str]) -> list[str]:
+        """For each feature, the name of its column."""
+        return [names[at] for at in (*self.dense, *self.dense[self.flagged], *self.block)]
 
     def encode(self, matrix: Matrix, row_norm: str) -> list[Matrix]:
         dense = np.empty((matrix.shape[0], len(self.dense) + len(self.flagged)), np.float32)

@@ -122,6 +122,12 @@ class PairFeatures:
         unit = [torch.nn.functional.normalize(basis * strength**power, dim=1, eps=1e-4) for power in (1, 8)]
         return [*unit, basis * strength.sqrt() * len(names) ** 0.5]
 
+    def on(self, graph: Graph) -> PairFeatures:
+        """For nearly the same graph, whose smooth modes are taken to be these."""
+        features = PairFeatures(graph, self.keys, self.ordered)
+        vars(features)["coordinates"] = self.coordinates
+        return features
+
     def of(self, source: np.ndarray, target: np.ndarray) -> Tensor:
         sums, degrees = (
             shared(self.matrix, source, target, three_steps=True),

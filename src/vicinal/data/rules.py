@@ -8,6 +8,8 @@ from typing import Any
 
 from vicinal.storage import storable
 
+COLUMN_LISTS = ("ignore", "keep", "categorical", "numeric", "text", "date")
+
 
 @storable("rules")
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Rules:
     bipartite: bool | None = None
     smiles: str | None = None
     time: str | None = None
+    numeric: list[str] | None = None
+    text: list[str] | None = None
+    date: list[str] | None = None
 
     def over(self, fallback: Rules) -> Rules:
         """These rules, with what they leave open taken from others."""
@@ -48,10 +53,10 @@ def names(given: str | Sequence[str] | None) -> list[str] | None:
 
 
 def stated_rules(**keywords: Any) -> Rules:
-    keywords.update({option: names(keywords.get(option)) for option in ("ignore", "keep", "categorical")})
+    keywords.update({option: names(keywords.get(option)) for option in COLUMN_LISTS})
     return Rules(**keywords)
 
 
 def remembered(rules: Rules) -> Rules:
     """What a model keeps of the rules. Dropping or adding nodes is decided anew each time."""
-    return replace(rules, unknown_nodes=None, keep=None, categorical=None, date_format=None)
+    return replace(rules, unknown_nodes=None, date_format=None, **dict.fromkeys(COLUMN_LISTS[1:]))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import polars as pl
 from vicinal.data.delimited import read_grid
 from vicinal.data.grid import Grid, HeaderTest, check_names, to_table
 from vicinal.data.rules import Rules
-from vicinal.data.table import Table
+from vicinal.data.table import Table, folded
 from vicinal.errors import InputError, check_choice, require_extra
 from vicinal.graph.arrays import as_array
 
@@ -34,8 +35,9 @@ def open_table(source: Any, role: str, rules: Rules, has_header: HeaderTest) -> 
         if path.suffix.lower() in _TYPED_READERS:
             with path.open("rb") as file:  # given a path, Polars would take it for a pattern or an address
                 return Table(str(source), to_frame(_TYPED_READERS[path.suffix.lower()](file)))
-        grid = read_grid(path, rules) if is_delimited(path) else _read_workbook(path)
-    return to_table(str(source), grid, rules, has_header)
+        grid, notes = (read_grid(path, rules), []) if is_delimited(path) else _read_workbook(path, role)
+    table = to_table(str(source), grid, rules, has_header)
+    return replace(table, notes=notes + table.notes)
 
 
 def is_delimited(path: Path) -> bool:
@@ -52,17 +54,24 @@ def naming_the_file(source: object) -> Iterator[None]:
         raise InputError(f"cannot read {source} as a table: {str(error).splitlines()[0]}") from error
 
 
-def _read_workbook(path: Path) -> Grid:
-    """The first sheet."""
+def _read_workbook(path: Path, role: str) -> tuple[Grid, list[str]]:
+    """The sheet named for its role, such as "Edges"; else the first that holds a table. And a line to say which."""
     require_extra("fastexcel", "reading a workbook")
     import fastexcel
 
     try:
-        sheet = fastexcel.read_excel(path.read_bytes()).load_sheet(0, header_row=None, skip_rows=0, dtypes="string")
+        book = fastexcel.read_excel(path.read_bytes())
+        names = sorted(book.sheet_names, key=lambda name: folded(name).removesuffix("s") != role)
+        sheets = (book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in names)
+        sheet = next((each for each in sheets if each.width > 1), None) or book.load_sheet(
+            0, header_row=None, skip_rows=0, dtypes="string"
+        )
         cells = sheet.to_polars()
     except fastexcel.FastExcelError as error:
         raise InputError(f"cannot read {path} as a workbook: {str(error).splitlines()[0]}") from error
-    return Grid(cells, np.full(cells.height, cells.width), sep=",")
+    return Grid(cells, np.full(cells.height, cells.width), sep=","), [f"{path}: read the sheet {sheet.name!r}"] * (
+        len(names) > 1
+    )
 
 
 def to_frame(source: Any) -> pl.DataFrame:

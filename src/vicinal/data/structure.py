@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +10,13 @@ import scipy.sparse as sp
 import torch
 
 from vicinal import ops
-from vicinal.data.cells import as_text
-from vicinal.data.linking import positions
+from vicinal.data.landmarks import Landmarks
 from vicinal.errors import InputError
 from vicinal.graph import Graph
 from vicinal.storage import storable
 
+STRUCTURE_NAMES = [*["(degree)"] * 4, *["(neighbours' degrees)"] * 4, "(PageRank)", *["(triangles)"] * 2]
 _DIMENSIONS = 64
-_LANDMARKS = 1000
 _ROWS_AT_ONCE = 8192
 
 
@@ -91,18 +89,16 @@ class Communities:
         basis = basis * (basis * ops.spmm(operator, basis)).sum(0).clamp(min=0)
         basis[torch.from_numpy(degree == 0)] = 0
         coordinates = torch.nn.functional.normalize(basis, dim=1) * basis.shape[1] ** 0.5
-        edges = np.array(simple.nonzero(), np.int64)
-        landmarks = edges[:, random.choice(simple.nnz, min(_LANDMARKS, simple.nnz), replace=False)]
-        names = np.frombuffer(json.dumps(as_text(ids).to_list()).encode(), np.uint8)
-        return Communities(names, coordinates.numpy().astype(np.float16), landmarks)
+        landmarks = Landmarks.of(graph, ids, random)
+        return Communities(landmarks.ids, coordinates.numpy().astype(np.float16), landmarks.edges)
 
     def encode(self, graph: Graph, ids: pl.Series) -> np.ndarray:
         """A new node takes the mean of its nearest known neighbours."""
-        known_ids = pl.Series(json.loads(self.ids.tobytes()), dtype=pl.String)
-        now_at = positions(known_ids, as_text(ids)).fill_null(-1).to_numpy()
-        undirected, ends = Graph.from_scipy(simple_matrix(graph)), now_at[self.landmarks]
-        survives = undirected.edge_ids(*ends[:, (ends >= 0).all(0)]) >= 0
-        if not len(survives) or survives.float().mean() < 0.5:
+        now_at, undirected = (
+            Landmarks(self.ids, self.landmarks).places(graph, ids),
+            Graph.from_scipy(simple_matrix(graph)),
+        )
+        if now_at is None:
             raise InputError(
                 "this model is tied to the graph it was trained on: it knows nodes by their communities there, and "
                 "this graph has other ids or edges. For a model that carries over, fit with --graph-features structure"

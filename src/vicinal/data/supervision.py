@@ -32,6 +32,7 @@ class Supervision:
     strata: np.ndarray  # of the training rows
     held_out: np.ndarray  # the rows marked for validation or test, with a label or without
     notes: list[str]
+    has_stated_validation: bool = False
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -184,6 +185,7 @@ class Request:
             strata(split.train),
             held_out,
             [f"target {line}; {len(labelled):,} rows labelled", *notes],
+            self.split is not None and bool(has_label[marked.val].any()),
         )
 
     def _require_labels(self, present: np.ndarray, where: str) -> None:

@@ -92,6 +92,19 @@ class Graph(Immutable):
             return graph.with_weights(matrix[graph.edges()])
         return graph
 
+    @staticmethod
+    def from_edge_index(edge_index: Any, n_nodes: int | None = None, weight: Any = None) -> Graph:
+        """From PyG's (2, edges). The graph is directed exactly when some edge lacks an equal one back."""
+        if len(edge_index) != 2:
+            raise InputError(f"edge_index must have two rows, not {len(edge_index):,}")
+        graph = Graph.from_edges(edge_index[0], edge_index[1], n_nodes, weight, directed=True)
+        return graph if graph.requires_grad else Graph.from_scipy(graph.to_scipy())
+
+    @property
+    def edge_index(self) -> Tensor:
+        """As PyG has it: (2, edges), with an undirected edge listed both ways."""
+        return torch.stack(self.edges())
+
     def edges(self) -> tuple[Tensor, Tensor]:
         """The source and the target of every edge."""
         return self.matrix.pattern.indices.long(), self.matrix.pattern.rows()

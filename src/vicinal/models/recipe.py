@@ -63,6 +63,7 @@ _NOT_OPTIONS = (
     "kernel",
     "coordinates",
 )
+_LEAST_DECAY = 1e-5
 _HEAD = 128  # the least width of the dense layer after a readout
 
 
@@ -98,11 +99,12 @@ class Recipe:
     dot_bias: float | None = None
     sampler: str | None = None
     fanouts: Sequence[int] | None = None
-    decay_rows: int | None = None  # past so many training graphs, the weight decay falls in proportion
+    decay_rows: int | None = None  # past so many training rows, the weight decay falls in proportion
     anneal: bool = False  # lower the learning rate to 0 along half a cosine
     readout: str | None = None  # for whole graphs, if the network has none of its own
     enriched: bool = False  # for whole graphs: add structural features or descriptors, and average with a kernel
     recurrent: bool = False  # for forecasts: whether the convolution sits in a GRU
+    consistency: float = 0.0  # the weight of a loss that draws every node towards its recent, sharpened prediction
 
     def _keywords(self) -> Mapping[str, Parameter]:
         makers: dict[str, Callable[..., Any]] = {**CONVOLUTIONS, **NETWORKS, **ENCODERS}
@@ -224,6 +226,11 @@ class Recipe:
             positions = None
         shape: dict[str, Any] = {"hidden": self.hidden, "dropout": self.dropout, "norm": self.norm == "batch"}
         return SignalNetwork(convolution, graph, levels, out_features, **shape, positions=positions)
+
+    def for_rows(self, n_rows: int) -> Recipe:
+        if not self.decay_rows or n_rows <= self.decay_rows:
+            return self
+        return replace(self, weight_decay=max(self.weight_decay * self.decay_rows / n_rows, _LEAST_DECAY))
 
     def decays(self, names: list[str]) -> list[float]:
         """The weight decay of each of a network's parameters."""

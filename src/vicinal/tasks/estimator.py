@@ -22,9 +22,14 @@ from vicinal.data import GraphData, GraphSet, Store
 from vicinal.data.supervision import Supervision
 from vicinal.errors import InputError, ModelFileError, NotFittedError, check_choice, check_range
 from vicinal.models import Recipe
+from vicinal.models.portfolios import EFFORTS, Portfolio
+from vicinal.nn import Linear
+from vicinal.report.page import Page
+from vicinal.tasks.findings import Findings
 from vicinal.training.loop import load_weights
 from vicinal.training.objectives import Objective, objective_for
 from vicinal.training.plan import Plan
+from vicinal.training.search import sharpen, sharpness
 from vicinal.training.session import Session
 from vicinal.training.team import Team
 
@@ -46,7 +51,21 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "seed": (Integral, 0, 2**63 - 1),
 }
 _NAMED = ("skip", "norm", "readout", "sampler", "fanouts", "decoder")
-_OF_THE_RUN = ("device", "verbose", "memory", "checkpoint", "checkpoint_every", "resume")
+_OF_THE_RUN = ("device", "verbose", "memory", "checkpoint", "checkpoint_every", "resume", "report")
+_OF_THE_NETWORK = (
+    "hidden",
+    "layers",
+    "dropout",
+    "skip",
+    "norm",
+    "options",
+    "learning_rate",
+    "weight_decay",
+    "readout",
+    "decoder",
+    "dimensions",
+    "negatives",
+)
 _PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16}
 _ESTIMATORS: dict[str, type[Estimator]] = {}
 
@@ -56,7 +75,8 @@ class Estimator:
     """The keywords that every estimator takes. ``None`` leaves one at the model's own value.
 
     Args:
-        model: The recipe's name.
+        model: The recipe's name. "auto" tries several, unless a keyword below says what the network is to be.
+        effort: How much "auto" tries: "low", "normal" or "high". It counts work, not time, so a seed still repeats.
         hidden, layers, dropout: The network's width, depth and dropout rate.
         skip, norm: Whether layers have a skip connection; their normalisation: "layer", "batch" or "none".
         options: The convolution's own keywords, such as ``{"normalize": True}``.
@@ -70,10 +90,12 @@ class Estimator:
         precision: "bfloat16" trains with dense products in that type. Predictions are always in float32.
         checkpoint, checkpoint_every: A file that training is saved to as it goes, and the least seconds between saves.
         resume: Go on from the checkpoint, if there is one.
+        report: An HTML file to write when the fit is done; see :meth:`write_report`.
         verbose: Whether to print what was inferred, and a progress bar, to standard error.
     """
 
     model: str = "auto"
+    effort: str = "normal"
     hidden: int | None = None
     layers: int | None = None
     dropout: float | None = None
@@ -93,6 +115,7 @@ class Estimator:
     checkpoint: storage.PathLike | None = None
     checkpoint_every: float = 10.0
     resume: bool = False
+    report: storage.PathLike | None = None
     verbose: bool = True
 
     if TYPE_CHECKING:
@@ -128,6 +151,25 @@ class Estimator:
         self._check_fitted()
         name = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("vicinal."))
         storage.save(path, {"estimator": name, "params": self._model_params(), "state": self.fitted_})
+
+    def write_report(self, path: storage.PathLike) -> None:
+        """One self-contained HTML page: what was read, the scores, the candidates, and plots of the fit.
+
+        A loaded model has no plots. The picture of the embeddings needs ``report`` to have been given before ``fit``.
+        """
+        _check_page(path)
+        text = replace(self._page(), figures=self._figures()).html()
+        with storage.atomic_write(path) as file:
+            file.write(text.encode(errors="replace"))
+
+    def _page(self) -> Page:
+        return Page(type(self).__name__, repr(self), self.summary_, self.scores_)
+
+    def _figures(self) -> dict[str, Any]:
+        return getattr(self, "_findings", Findings()).figures(getattr(self, "history_", []))
+
+    def _repr_html_(self) -> str | None:
+        return self._page().html(whole=False) if hasattr(self, "fitted_") else None
 
     @property
     def scores_(self) -> dict[str, Any]:
@@ -177,8 +219,14 @@ class Estimator:
             )
         elif path is not None and path.exists():
             self._say([f"starting afresh; --resume would go on from {path}"])
+        if self.report is not None:
+            _check_page(self.report)
+        self._findings: Findings = Findings()
         with session.active():
             yield session
+        if self.report is not None and not team.rank:
+            self.write_report(self.report)
+            self._say([f"wrote {self.report}"])
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "fitted_"):
@@ -202,6 +250,29 @@ class Estimator:
         recipe = replace(recipe, options={**recipe.options, **(self.options or {})}, **given)
         recipe.check()
         return recipe
+
+    def _searches(self) -> bool:
+        check_choice("--effort", self.effort, EFFORTS)
+        is_open = all(getattr(self, name, None) is None for name in _OF_THE_NETWORK)
+        return self.model.lower() == "auto" and is_open and self.patience is not None
+
+    def _candidates(self, recipe: Recipe, portfolio: Portfolio) -> dict[str, Recipe]:
+        """What to try: of the portfolio the first and those that the effort allows; or else the one ``recipe``."""
+        if not self._searches():
+            return {self.model.lower(): recipe}
+        allowed = EFFORTS[: EFFORTS.index(self.effort) + 1]
+        kept = [
+            (name, each) for at, (name, (effort, each)) in enumerate(portfolio.items()) if effort in allowed or not at
+        ]
+        return {name: self._recipe({"auto": each}) for name, each in kept}
+
+    def _calibrate(
+        self, head: Linear, objective: Objective, labels: np.ndarray, outputs: Callable[[], torch.Tensor]
+    ) -> float:
+        """For ``auto``, scale the output layer to suit the validation rows. Returns the factor."""
+        factor = sharpness(objective, labels, outputs()) if self._searches() and len(labels) else 1.0
+        sharpen(head, factor)
+        return factor
 
     def _objective(self, supervision: Supervision) -> tuple[Objective, str]:
         """And the metric that early stopping watches."""
@@ -258,6 +329,11 @@ class Classifier(Estimator):
         """The classes; with several targets, a list for each."""
         classes = [target.classes for target in self.fitted_.targets]
         return classes[0] if len(classes) == 1 else classes
+
+
+def _check_page(path: storage.PathLike) -> None:
+    storage.check_writable(path)
+    check_choice(f"the ending of {path}", Path(path).suffix.lower(), (".html", ".htm"))
 
 
 def restored(build: Callable[[], Built], weights: dict[str, np.ndarray]) -> Built:

@@ -20,7 +20,7 @@ from vicinal.ops.replay import Replayed
 from vicinal.training.adam import Adam
 from vicinal.training.progress import progress_bar
 from vicinal.training.session import Session, Snapshot, current_session
-from vicinal.training.stopping import KeepBest, Validation, stopping_rule
+from vicinal.training.stopping import KeepBest, Validation, is_hopeless, stopping_rule
 
 Step = Callable[[], Tensor]  # gives a batch's loss; in a team, this rank's part of it
 
@@ -36,6 +36,11 @@ class Epoch:
 class Run:
     history: list[Epoch]
     kept_epoch: int  # counted from 1
+    overall: Validation | None = None  # if the run is one of several, theirs together
+
+    @property
+    def standing(self) -> Validation | None:
+        return self.overall or (self.history[self.kept_epoch - 1].validation if self.history else None)
 
 
 def train(
@@ -133,7 +138,7 @@ class _Training:
 
     def epochs(self, losses: Callable[[int, int], Iterable[Tensor]]) -> Iterator[Epoch]:
         recipe, session = self.recipe, self.session
-        while len(self.history) < recipe.epochs and not (self.stopping and self.stopping.is_done):
+        while len(self.history) < recipe.epochs and not self._is_done():
             started, done = time.perf_counter(), len(self.history)
             if recipe.anneal:
                 self.optimiser.learning_rate = recipe.learning_rate * (1 + math.cos(math.pi * done / recipe.epochs)) / 2
@@ -150,6 +155,13 @@ class _Training:
             validation, self.step_losses = self._validated(), []
             self.history.append(Epoch(mean, validation, time.perf_counter() - started))
             yield self.history[-1]
+
+    def _is_done(self) -> bool:
+        if self.stopping is None or self.stopping.is_done or self.session.bar == -math.inf:
+            return bool(self.stopping and self.stopping.is_done)
+        return is_hopeless(
+            [each.validation for each in self.history if each.validation], self.recipe.epochs, self.session.bar
+        )
 
     def descend(self, step: Step) -> Tensor:
         with self._precision():

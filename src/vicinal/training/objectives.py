@@ -16,6 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vicinal.data.splits import number_strata
 from vicinal.data.targets import ClassTarget, NumberTarget, Target, fit_numbers
 from vicinal.training import metrics
 from vicinal.training.metrics import Metric
@@ -84,6 +85,25 @@ class Objective(ABC):
         """What least squares should aim each output at, with NaN where there is no label."""
 
     @abstractmethod
+    def start(self, labels: np.ndarray) -> np.ndarray:
+        """The outputs of a model that knows only these labels."""
+
+    @abstractmethod
+    def expected(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """What outputs make of :meth:`as_numbers`, and the loss's curvature there."""
+
+    def slopes(self, labels: np.ndarray) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+        """The first and second derivatives of each row's loss at its outputs."""
+        aims, shares = torch.from_numpy(self.as_numbers(labels)).float().nan_to_num(), self._aims(labels, "cpu")[1]
+        weights = (shares * shares.count_nonzero()).repeat_interleave(self.n_outputs // labels.shape[1], 1)
+
+        def derivatives(outputs: Tensor) -> tuple[Tensor, Tensor]:
+            expected, curvature = self.expected(outputs)
+            return weights * (expected - aims), weights * curvature
+
+        return derivatives
+
+    @abstractmethod
     def calibrate(self, guesses: Tensor, labels: np.ndarray) -> tuple[float, np.ndarray]:
         """The scale and intercept that make outputs of centred least-squares guesses for the first of these rows."""
 
@@ -107,8 +127,16 @@ class Objective(ABC):
 
     def merit(self, name: str, labels: np.ndarray, predictions: list[np.ndarray]) -> float:
         """One metric, signed so that more is better; 0 where it is undefined."""
+        return float(np.nan_to_num(self.value(name, labels, predictions))) * self.sign(name)
+
+    def sign(self, name: str) -> int:
         metric = self.metrics[name]
-        return float(np.nan_to_num(self.value(name, labels, predictions))) * (metric.sign if metric else 1)
+        return metric.sign if metric else 1
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """By the first target."""
+        first = np.nan_to_num(labels[:, 0], nan=-1)
+        return first if isinstance(self, Classification) else number_strata(first)
 
 
 @dataclass
@@ -165,9 +193,15 @@ class Classification(Objective):
             len(labels), -1
         )
 
+    def start(self, labels: np.ndarray) -> np.ndarray:
+        return np.log(np.nansum(self.as_numbers(labels), 0) + 0.5) * (not self.balanced)
+
+    def expected(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        p = self._logits(outputs).softmax(1).view(outputs.shape)
+        return p, p * (1 - p)
+
     def calibrate(self, guesses: Tensor, labels: np.ndarray) -> tuple[float, np.ndarray]:
-        counts = np.nansum(self.as_numbers(labels), 0) + 0.5
-        prior = np.zeros_like(counts) if self.balanced else np.log(counts)
+        prior = self.start(labels)
         loss, guesses = self.loss(labels[: len(guesses)], guesses.device), guesses.nan_to_num()
         scales = np.geomspace(0.5, 32, 19).tolist()
         return min(scales, key=lambda scale: loss(scale * guesses + torch.from_numpy(prior).float()).item()), prior
@@ -237,8 +271,14 @@ class Regression(Objective):
     def as_numbers(self, labels: np.ndarray) -> np.ndarray:
         return (labels - self.mean) / self.scale
 
+    def start(self, labels: np.ndarray) -> np.ndarray:
+        return torch.from_numpy(self.as_numbers(labels)).nanmean(0).nan_to_num().numpy()
+
+    def expected(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        return outputs, torch.ones_like(outputs)
+
     def calibrate(self, guesses: Tensor, labels: np.ndarray) -> tuple[float, np.ndarray]:
-        return 1.0, torch.from_numpy(self.as_numbers(labels)).nanmean(0).nan_to_num().numpy()
+        return 1.0, self.start(labels)
 
     def predictions(self, outputs: Tensor) -> list[np.ndarray]:
         return list((outputs.cpu().double().numpy() * self.scale + self.mean).T)

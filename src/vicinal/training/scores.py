@@ -1,5 +1,6 @@
 """Scores with 95% intervals."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -34,13 +35,18 @@ def measure(metric: Metric | None, outcomes: list[Outcome], weights: np.ndarray 
     return mean_of_defined(np.array([metric.compute(*case) for case in cases]), 0)
 
 
+def resamplings(n_rows: int, n_targets: int) -> Iterator[np.ndarray]:
+    """A bootstrap's weights, (samples, rows), some samples at a time and always the same."""
+    n_samples, random = int(np.clip(_BATCH // (n_rows * n_targets), 100, 500)), np.random.default_rng(0)
+    for batch in np.array_split(np.arange(n_samples), min(n_samples, 1 + n_samples * n_rows // _BATCH)):
+        yield np.array([np.bincount(random.integers(n_rows, size=n_rows), minlength=n_rows) for _ in batch], float)
+
+
 def score(metrics: dict[str, Metric | None], outcomes: list[Outcome]) -> Scores:
     """Each metric that is defined here. One accuracy gets Wilson's interval; the rest, a bootstrap's over rows."""
-    n_rows, random = len(outcomes[0].labelled), np.random.default_rng(0)
-    n_samples = int(np.clip(_BATCH // (n_rows * len(outcomes)), 100, 500))
+    n_rows = len(outcomes[0].labelled)
     samples: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
-    for batch in np.array_split(np.arange(n_samples), min(n_samples, 1 + n_samples * n_rows // _BATCH)):
-        weights = np.array([np.bincount(random.integers(n_rows, size=n_rows), minlength=n_rows) for _ in batch], float)
+    for weights in resamplings(n_rows, len(outcomes)):
         for name, metric in metrics.items():
             samples[name].append(measure(metric, outcomes, weights))
     scores = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import threading
 import time
@@ -48,6 +49,7 @@ class Session:
     has_stopped: bool = False
     runs: list[Snapshot] = field(default_factory=list)
     n_started: int = 0
+    bar: float = -math.inf  # the merit that a rival has reached; a run gives up once it cannot
 
     def __post_init__(self) -> None:
         self.due = time.monotonic() + self.every

@@ -1,6 +1,7 @@
 """When to stop, and which epoch to keep. Both follow from the validation results alone."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from vicinal.models import Recipe
@@ -10,6 +11,15 @@ class Validation(NamedTuple):
     merit: float  # the chosen metric, signed so that more is better
     loss: float
     noise: float = 0.0  # about the merit's standard error
+
+
+def is_hopeless(seen: Sequence[Validation], n_epochs: int, bar: float) -> bool:
+    """Whether a run would stay clearly under a merit, even if it went on gaining as in its latter half so far."""
+    done = len(seen)
+    if not max(n_epochs // 5, 3) <= done < n_epochs or done % max(n_epochs // 20, 1):
+        return False
+    earlier, best = (max(each.merit for each in seen[:end]) for end in (done // 2, done))
+    return best + (best - earlier) * min(2 * (n_epochs - done) / done, 2) + 2 * seen[-1].noise < bar
 
 
 class KeepBest:

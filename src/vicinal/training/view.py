@@ -16,7 +16,7 @@ from vicinal.data.features import FeatureEncoder
 from vicinal.data.store import Store
 from vicinal.graph import Graph
 from vicinal.graph.memo import memoised
-from vicinal.models import NodeNetwork
+from vicinal.models import NodeNetwork, Recipe
 from vicinal.ops.dispatch import tuned
 
 NodeData: TypeAlias = GraphData | Store
@@ -45,6 +45,9 @@ class View:
 
     def rows(self, nodes: np.ndarray) -> np.ndarray:
         return nodes if self.places is None else self.places[nodes]
+
+    def for_recipe(self, recipe: Recipe) -> View:
+        return self if recipe.uses_edge_features or self.edges is None else replace(self, edges=None)
 
     def seen_by(self, network: NodeNetwork) -> View:
         return self if network.uses_weights else replace(self, graph=self.graph.with_weights(None))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from vicinal import ops
-from vicinal.data.columns import ColumnEncoder, joined
+from vicinal.data.columns import ColumnEncoder, joined, stated_kinds
 from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.graphs.graph_set import GraphSet
@@ -37,7 +37,7 @@ class SetEncoder:
         nodes, node_notes = FeatureEncoder.fit(contents.nodes, reserved)
         edges, edge_notes = EdgeEncoder.fit(contents.nodes, reserved)
         excluded = {table.find(name) for name in [*reserved, *(contents.rules.ignore or []), contents.rules.smiles]}
-        kept = {table.find(name) for name in [*(contents.rules.keep or []), *(contents.rules.categorical or [])]}
+        kept = {*map(table.find, contents.rules.keep or []), *stated_kinds(table, contents.rules)}
         offered = [name for name in table.columns if name not in excluded]
         used = [name for name in offered if contents.offers_columns or name in kept]
         columns, notes = ColumnEncoder.fit(table, used, contents.rules)
@@ -57,6 +57,16 @@ class SetEncoder:
     def unenriched(self) -> SetEncoder:
         """Without the features that were worked out from the edges."""
         return replace(self, nodes=replace(self.nodes, structure=None), descriptors=None)
+
+    def sources(self, graphs: Packed) -> dict[str, list[str]]:
+        """For each part of what is encoded, what the user would call each of its features."""
+        context = self.columns.sources()
+        if self.descriptors is not None:
+            from vicinal.data.graphs.molecules import DESCRIPTOR_NAMES
+
+            context += self.descriptors.sources(DESCRIPTOR_NAMES)
+        edges = {"edges": [f"edge {name}" for name in self.edges.sources()]} if self.edges else {}
+        return {"x": self.nodes.sources(graphs.x.shape[1]), "context": context, **edges}
 
     def encode(self, graphs: GraphSet) -> Packed:
         contents = graphs.contents

@@ -119,6 +119,10 @@ def _categories(name: str, columns: list[str], rows: np.ndarray) -> Table:
     return Table(name, pl.DataFrame(rows, columns, orient="row").cast(pl.String).cast(pl.Categorical))
 
 
+DESCRIPTOR_NAMES = [f"({name})" for name in _PROPERTIES.split()]
+DESCRIPTOR_NAMES += ["(surface areas)"] * (N_DESCRIPTORS - len(DESCRIPTOR_NAMES))
+
+
 def descriptors(molecules: list[Any]) -> np.ndarray:
     """Those of RDKit's that are quick: sizes, counts, log P, polar surface, shape indices and binned surface areas."""
     properties, values = (

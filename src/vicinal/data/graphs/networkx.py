@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vicinal.data.sources import to_frame
+from vicinal.data.exchange import attribute_table, plain_id, weighted_alike
 from vicinal.data.table import Table
 from vicinal.errors import InputError
 
@@ -20,29 +20,16 @@ def to_tables(graphs: Sequence[Any] | Mapping[Any, Any]) -> tuple[Table, Table, 
             raise InputError(f"of graphs {named[0][0]!r} and {name!r}, only one is directed")
     rows = {
         "graph": [{**graph.graph, "graph_id": name} for name, graph in named],
-        "node": [{**more, "graph_id": name, NODE: _id(node)} for name, g in named for node, more in g.nodes(data=True)],
+        "node": [
+            {**more, "graph_id": name, NODE: plain_id(node)} for name, g in named for node, more in g.nodes(data=True)
+        ],
         "edge": [
-            {**more, "graph_id": name, SOURCE: _id(source), TARGET: _id(target)}
+            {**more, "graph_id": name, SOURCE: plain_id(source), TARGET: plain_id(target)}
             for name, graph in named
             for source, target, more in graph.edges(data=True)
         ],
     }
-    if any("weight" in row for row in rows["edge"]):
-        rows["edge"] = [{"weight": 1, **row} for row in rows["edge"]]  # as NetworkX takes a missing weight
+    rows["edge"] = weighted_alike(rows["edge"])
     always = {"graph": ["graph_id"], "node": ["graph_id", NODE], "edge": ["graph_id", SOURCE, TARGET]}
-    tables = [_table(role, rows[role], always[role]) for role in rows]
+    tables = [attribute_table(f"the {role}s", rows[role], always[role]) for role in rows]
     return tables[0], tables[1], tables[2], named[0][1].is_directed()
-
-
-def _id(node: Any) -> Any:
-    return node if type(node) in (int, str) else str(node)
-
-
-def _table(role: str, rows: list[dict[Any, Any]], always: list[str]) -> Table:
-    names = dict.fromkeys([*always, *(name for row in rows for name in row)])
-    columns = {name: [_plain(row.get(name)) for row in rows] for name in names}
-    return Table(f"the {role}s", to_frame(columns))
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else value

@@ -18,12 +18,12 @@ from vicinal.data.cells import as_text
 from vicinal.data.graph_data import GraphData, id_list
 from vicinal.data.linking import Linked, rows_of_ids
 from vicinal.data.reading import check_named_columns
-from vicinal.data.rules import Rules, names
+from vicinal.data.rules import COLUMN_LISTS, Rules, stated_rules
 from vicinal.data.splits import Split
 from vicinal.data.store import layout
 from vicinal.data.table import Table
 from vicinal.data.wording import check_direction, negative_weight, reworded
-from vicinal.errors import InputError
+from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph, Pattern, SparseMatrix
 from vicinal.sampling.blocks import induced
 from vicinal.scratch import scratch_array
@@ -169,13 +169,13 @@ class Store:
         return f"Store({self.folder}: {self.summary()[0]})"
 
 
-def open_store(
-    folder: PathLike, *, ignore: Any = None, keep: Any = None, categorical: Any = None, date_format: str | None = None
-) -> Store:
-    """Open and check what :func:`prepare` wrote. The keywords are those of :func:`read_graph`, and overrule its own."""
+def open_store(folder: PathLike, *, date_format: str | None = None, **columns: Any) -> Store:
+    """Open and check what :func:`prepare` wrote. Keywords on columns are as for :func:`read_graph`."""
+    for name in columns:
+        check_choice("a keyword", name, COLUMN_LISTS)
     folder = Path(folder).expanduser()
     facts, arrays = layout.open_files(folder)
-    stated = Rules(ignore=names(ignore), keep=names(keep), categorical=names(categorical), date_format=date_format)
+    stated = stated_rules(date_format=date_format, **columns)
     n_nodes, weights = len(arrays["indptr"]) - 1, torch.from_numpy(arrays["weights"]) if "weights" in arrays else None
     try:
         rules = stated.over(Rules(**facts["rules"]))

@@ -17,10 +17,14 @@ from vicinal.data.splits import Split
 from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError, check_choice
 from vicinal.models import GRAPH_MODELS, Recipe
+from vicinal.models.portfolios import GRAPH_PORTFOLIO
+from vicinal.storage import PathLike
 from vicinal.tasks.estimator import Classifier, Estimator
+from vicinal.tasks.explaining.graphs import explain_graph
+from vicinal.tasks.findings import Findings, Predicted, held_out_rows, scatter_of, some_of
 from vicinal.tasks.graphs.fitting import Fitter, Trained
 from vicinal.tasks.graphs.model import GraphModel
-from vicinal.tasks.graphs.training import GraphProblem, Shape
+from vicinal.tasks.graphs.training import GraphProblem, Shape, over_batches
 from vicinal.training.loop import weights_of
 from vicinal.training.session import current_session
 
@@ -63,15 +67,16 @@ class GraphEstimator(Estimator):
         summary += self._say([*notes, *supervision.notes[: None if self.cv is None else 1]])
 
         fitter, problem = (
-            Fitter(data, encoder, recipe, device),
+            Fitter(data, encoder, self._candidates(recipe, GRAPH_PORTFOLIO), device, self._searches()),
             GraphProblem(supervision.labels, objective, metric, self.seed),
         )
         with self._session(data, *supervision.arrays) as session, data.contents.nodes.naming_edges():
             if self.cv is None:
                 trained = [fitter.fit(problem, supervision.split, self._label(self.model))]
-                scores = self._held_out(fitter, problem, trained[0], supervision.split)
+                scores, held_out = self._held_out(fitter, problem, trained[0], supervision.split)
+                scores |= trained[0].listed
             else:
-                trained, scores = self._cross_validated(fitter, problem, supervision, groups, by_scaffold)
+                trained, scores, held_out = self._cross_validated(fitter, problem, supervision, groups, by_scaffold)
             final = trained[0]
             if (self.refit or self.cv is not None) and not session.has_stopped:
                 labels, rows = supervision.every_label()
@@ -80,8 +85,8 @@ class GraphEstimator(Estimator):
             summary += self._say(self._remarks(fitter, recipe, final))
             self.history_ = trained[0].run.history
             self.fitted_ = GraphModel(
-                recipe=recipe,
-                shape=Shape.of(fitter.prepared),
+                recipe=final.recipe,
+                shape=Shape.of(fitter.prepared(final.recipe)),
                 weights=weights_of(final.network),
                 ridge=final.ridge,
                 kernel_share=final.kernel_share,
@@ -93,6 +98,16 @@ class GraphEstimator(Estimator):
                 metric=metric,
                 summary=summary,
                 scores={"model": self.model.lower(), **scores},
+            )
+            rows, scatter = some_of(len(data)), None
+            if self.report is not None:
+                vectors = over_batches(final.network.embed, fitter.prepared(final.recipe), rows)
+                scatter = scatter_of("graphs", vectors, supervision.targets[0], supervision.labels[rows])
+            self._findings = Findings(
+                metric,
+                objective.sign(metric),
+                held_out_rows(supervision.targets, supervision.labels, held_out),
+                scatter,
             )
         return self
 
@@ -109,6 +124,14 @@ class GraphEstimator(Estimator):
         with data.contents.nodes.naming_edges():
             return (self.fitted_.embed_graphs if level == "graphs" else self.fitted_.embed_nodes)(data, self._device())
 
+    def explain(
+        self, data: GraphSet, id: Any, *, target: str | None = None, top: int = 10, plot: PathLike | None = None
+    ) -> pl.DataFrame:
+        """The ``top`` columns and nodes that drove one graph's prediction: ``kind``, ``name`` and ``effect``."""
+        data = self._as_in_training(data)
+        with data.contents.nodes.naming_edges():
+            return explain_graph(self.fitted_, data, id, target, self._say, top=top, plot=plot)
+
     def _as_in_training(self, data: GraphSet) -> GraphSet:
         self._check_fitted()
         _check_data(data)
@@ -121,17 +144,23 @@ class GraphEstimator(Estimator):
             raise InputError(f"--cv makes its own folds. To use it, leave out the split: --ignore {request.split.name}")
         return replace(request, split=pl.repeat("train", len(request.columns[0]), eager=True).alias("split"))
 
-    def _held_out(self, fitter: Fitter, problem: GraphProblem, trained: Trained, split: Split) -> dict[str, Any]:
+    def _held_out(
+        self, fitter: Fitter, problem: GraphProblem, trained: Trained, split: Split
+    ) -> tuple[dict[str, Any], Predicted]:
         score, labels = problem.objective.score, problem.labels
-        parts = {name: rows for name, rows in (("val", split.val), ("test", split.test)) if len(rows)}
-        scores = {name: score(labels[rows], fitter.predict(trained, problem, rows)) for name, rows in parts.items()}
-        if not (self.baselines and parts) or current_session().has_stopped:
-            return scores
-        rows = list(parts.values())[-1]
-        guesses = fitter.baselines(problem, split, rows)
-        if current_session().has_stopped:
-            return scores
-        return {**scores, "baselines": {name: score(labels[rows], guess) for name, guess in guesses.items()}}
+        parts = {
+            name: (rows, fitter.predict(trained, problem, rows))
+            for name, rows in (("val", split.val), ("test", split.test))
+            if len(rows)
+        }
+        scores: dict[str, Any] = {name: score(labels[rows], own) for name, (rows, own) in parts.items()}
+        if self.baselines and parts and not current_session().has_stopped:
+            rows = list(parts.values())[-1][0]
+            guesses = {
+                name: score(labels[rows], guess) for name, guess in fitter.baselines(problem, split, rows).items()
+            }
+            scores |= {} if current_session().has_stopped else {"baselines": guesses}
+        return scores, parts
 
     def _cross_validated(
         self,
@@ -140,7 +169,7 @@ class GraphEstimator(Estimator):
         supervision: Supervision,
         groups: np.ndarray | None,
         by_scaffold: bool,
-    ) -> tuple[list[Trained], dict[str, Any]]:
+    ) -> tuple[list[Trained], dict[str, Any], Predicted]:
         """Each graph is scored by the fold that held it out, which chose its epoch on other graphs."""
         assert self.cv is not None
         rows, labels, objective = supervision.split.train, problem.labels, problem.objective
@@ -151,11 +180,11 @@ class GraphEstimator(Estimator):
             own = replace(problem, objective=objective.scaled_to(labels[split.train]), seed=self.seed + number)
             trained.append(fitter.fit(own, split, self._label(f"fold {number} of {self.cv}")))
             if current_session().has_stopped:
-                return trained, {}
+                return trained, {}, {}
             guess = fitter.predict(trained[-1], own, split.test)
             guesses.append({"test": guess, **(fitter.baselines(own, split, split.test) if self.baselines else {})})
             if current_session().has_stopped:
-                return trained, {}
+                return trained, {}, {}
             values.append(objective.value(problem.metric, labels[split.test], guess))
             self._say([f"fold {number} of {self.cv}: {problem.metric} {values[-1]:#.4g}"])
 
@@ -172,7 +201,11 @@ class GraphEstimator(Estimator):
                 for each, split in zip(trained, splits, strict=True)
             ]
             result = {"val": pooled([split.val for split in splits], predictions), **result}
-        return trained, {**result, **({"baselines": scores} if scores else {})}
+        tested = (
+            np.concatenate([each.test for each in splits]),
+            [*map(np.concatenate, zip(*(each["test"] for each in guesses), strict=True))],
+        )
+        return trained, {**result, **({"baselines": scores} if scores else {})}, {"test": tested}
 
     def _remarks(self, fitter: Fitter, recipe: Recipe, final: Trained) -> list[str]:
         remarks = []
@@ -184,6 +217,10 @@ class GraphEstimator(Estimator):
                 remarks.append(f"{self.model} cannot use the edge columns")
         kernel = f", averaged with a kernel that has a share of {final.kernel_share:g}" if final.ridge else ""
         remarks += ["stopped early, at the user's request"] * current_session().has_stopped
+        chosen = [
+            name for name, each in fitter.candidates.items() if each == final.recipe and len(fitter.candidates) > 1
+        ]
+        remarks += [f"auto chose {name} of {len(fitter.candidates)} candidates" for name in chosen]
         return [*remarks, f"{self.model}: kept epoch {final.run.kept_epoch} of {len(final.run.history)}{kernel}"]
 
 

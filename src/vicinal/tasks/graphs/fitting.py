@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from vicinal.tasks.graphs.model import blended, for_network
 from vicinal.tasks.graphs.training import GraphProblem, Shape, over_batches
 from vicinal.training.loop import Run
 from vicinal.training.ridge import BLENDED, SUBTREE, KernelRidge
+from vicinal.training.search import Race, sharpen, sharpness
 from vicinal.training.similarity import Profiles, label_columns
 
 _KERNEL_SHARES = (0.5, 0.3, 0.7, 0.1, 0.9)  # in order of preference
@@ -25,18 +27,23 @@ _ROWS_FOR_ANY_SHARE = 200  # fewer validation rows choose only among the first t
 
 @dataclass(frozen=True)
 class Trained:
+    recipe: Recipe
     network: GraphPredictor
     run: Run
     ridge: KernelRidge | None
     kernel_share: float
+    sharpness: float = 1.0
+    listed: dict[str, Any] = field(default_factory=dict)  # the candidates that it was chosen from
 
 
 @dataclass(frozen=True)
 class Fitter:
     graphs: GraphSet
     encoder: SetEncoder
-    recipe: Recipe
+    candidates: dict[str, Recipe]  # all of which take the same inputs
     device: torch.device
+    calibrates: bool
+    _prepared: dict[int, Packed] = field(default_factory=dict)
 
     @cached_property
     def encoded(self) -> Packed:
@@ -48,11 +55,12 @@ class Fitter:
         is_plain = self.encoder.descriptors is None and self.encoder.nodes.structure is None
         return self.encoded if is_plain else self.encoder.unenriched().encode(self.graphs)
 
-    @cached_property
-    def prepared(self) -> Packed:
-        graphs = for_network(self.encoded, self.recipe, self.device)
-        with ops.seeded(0):
-            return Shape.of(graphs).network(self.recipe, 1).encoder.prepared(graphs)
+    def prepared(self, recipe: Recipe) -> Packed:
+        if recipe.layers not in self._prepared:
+            graphs = for_network(self.encoded, recipe, self.device)
+            with ops.seeded(0):
+                self._prepared[recipe.layers] = Shape.of(graphs).network(recipe, 1).encoder.prepared(graphs)
+        return self._prepared[recipe.layers]
 
     @cached_property
     def label_columns(self) -> list[np.ndarray]:
@@ -69,8 +77,20 @@ class Fitter:
         return Profiles.of(self.plain, *self.label_columns, unary=False)
 
     def fit(self, problem: GraphProblem, split: Split, label: str | None) -> Trained:
-        network, run = problem.train(self.recipe, self.prepared, split.train, split.val, label)
-        trained = Trained(network, run, self._ridge(problem, split.train), _KERNEL_SHARES[0])
+        race = Race(lambda recipe, name: problem.train(recipe, self.prepared(recipe), split.train, split.val, label))
+        best, factor = race.among(self.candidates), 1.0
+        if self.calibrates and len(split.val):
+            factor = sharpness(
+                problem.objective,
+                problem.labels[split.val],
+                over_batches(best.result, self.prepared(best.recipe), split.val),
+            )
+            sharpen(best.result.head, factor)
+        listed, ridge = (
+            race.listed(problem.objective.sign(problem.metric)),
+            self._ridge(best.recipe, problem, split.train),
+        )
+        trained = Trained(best.recipe, best.result, best.run, ridge, _KERNEL_SHARES[0], factor, listed)
         if trained.ridge is None or not len(split.val):
             return trained
         both, objective = self._opinions(trained, problem, split.val), problem.objective
@@ -84,11 +104,14 @@ class Fitter:
 
     def refit(self, problem: GraphProblem, rows: np.ndarray, like: list[Trained], label: str | None) -> Trained:
         """With nothing held out, and the median of the choices that validation made before."""
-        epochs = round(np.median([each.run.kept_epoch for each in like]))
+        recipe = max((each.recipe for each in like), key=[each.recipe for each in like].count)
+        choices = [(each.run.kept_epoch, each.kernel_share, each.sharpness) for each in like if each.recipe == recipe]
+        epochs, share, factor = np.median(choices, 0).tolist()
         network, run = problem.train(
-            replace(self.recipe, epochs=epochs, patience=None), self.prepared, rows, rows[:0], label
+            replace(recipe, epochs=round(epochs), patience=None), self.prepared(recipe), rows, rows[:0], label
         )
-        return Trained(network, run, self._ridge(problem, rows), float(np.median([each.kernel_share for each in like])))
+        sharpen(network.head, factor)
+        return Trained(recipe, network, run, self._ridge(recipe, problem, rows), share)
 
     def predict(self, trained: Trained, problem: GraphProblem, rows: np.ndarray) -> list[np.ndarray]:
         return blended(*self._opinions(trained, problem, rows), trained.kernel_share)
@@ -106,8 +129,8 @@ class Fitter:
             "wl_kernel": objective.predictions(ridge.outputs(self.subtrees, rows)),
         }
 
-    def _ridge(self, problem: GraphProblem, rows: np.ndarray) -> KernelRidge | None:
-        if not self.recipe.enriched:
+    def _ridge(self, recipe: Recipe, problem: GraphProblem, rows: np.ndarray) -> KernelRidge | None:
+        if not recipe.enriched:
             return None
         return KernelRidge.fit(self.profiles, problem.labels, rows, problem.objective, BLENDED, problem.seed)
 
@@ -115,7 +138,7 @@ class Fitter:
         self, trained: Trained, problem: GraphProblem, rows: np.ndarray
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The network's predictions, and the kernel's if there is one."""
-        own = problem.objective.predictions(over_batches(trained.network, self.prepared, rows))
+        own = problem.objective.predictions(over_batches(trained.network, self.prepared(trained.recipe), rows))
         return own, own if trained.ridge is None else problem.objective.predictions(
             trained.ridge.outputs(self.profiles, rows)
         )

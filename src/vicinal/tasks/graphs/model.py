@@ -63,12 +63,17 @@ class GraphModel:
         return self.network.to(device).encoder.prepared(for_network(encoded, self.recipe, device))
 
     def predict(self, graphs: GraphSet, device: torch.device) -> pl.DataFrame:
-        encoded, rows, objective = self.encoder.encode(graphs), np.arange(len(graphs)), objective_for(self.targets)
-        predictions = objective.predictions(over_batches(self.network, self._prepared(encoded, device), rows))
-        if self.ridge is not None:
-            outputs = self.ridge.outputs(Profiles.of(encoded, *self.label_columns, unary=True), rows)
-            predictions = blended(predictions, objective.predictions(outputs), self.kernel_share)
-        return _with_ids(graphs, prediction_columns(self.targets, predictions))
+        return _with_ids(
+            graphs, prediction_columns(self.targets, self.predictions(self.encoder.encode(graphs), device))
+        )
+
+    def predictions(self, encoded: Packed, device: torch.device) -> list[np.ndarray]:
+        rows, objective = np.arange(encoded.graph.n_graphs), objective_for(self.targets)
+        own = objective.predictions(over_batches(self.network, self._prepared(encoded, device), rows))
+        if self.ridge is None:
+            return own
+        outputs = self.ridge.outputs(Profiles.of(encoded, *self.label_columns, unary=True), rows)
+        return blended(own, objective.predictions(outputs), self.kernel_share)
 
     def embed_graphs(self, graphs: GraphSet, device: torch.device) -> pl.DataFrame:
         prepared = self._prepared(self.encoder.encode(graphs), device)

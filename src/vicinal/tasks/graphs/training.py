@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -72,8 +72,7 @@ class GraphProblem:
         size = recipe.batch_size or min(
             np.clip(len(rows) // _STEPS, _LEAST_BATCH, _MOST_BATCH), max(_WORK_AT_ONCE // _work(graphs).mean(), 2)
         )
-        if recipe.decay_rows and len(rows) > recipe.decay_rows:
-            recipe = replace(recipe, weight_decay=recipe.weight_decay * recipe.decay_rows / len(rows))
+        recipe = recipe.for_rows(len(rows))
         loss = self.objective.batch_loss(self.labels, rows, device)
 
         def step(part: np.ndarray) -> Tensor:

@@ -14,15 +14,23 @@ from vicinal.data.edge_features import EdgeEncoder
 from vicinal.data.features import FeatureEncoder
 from vicinal.data.rules import names, remembered
 from vicinal.data.store import Store
-from vicinal.data.supervision import Request
+from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError
 from vicinal.models import MODELS, Recipe
+from vicinal.models.portfolios import node_portfolio
+from vicinal.storage import PathLike
 from vicinal.tasks.estimator import Classifier
-from vicinal.tasks.nodes.fitting import NodeFitter
+from vicinal.tasks.explaining.nodes import explain_node
+from vicinal.tasks.findings import Findings, Predicted, held_out_rows, scatter_of, some_of
+from vicinal.tasks.nodes.fitting import Fit, NodeFitter
+from vicinal.tasks.nodes.members import NetworkMember
 from vicinal.tasks.nodes.model import NodeModel
+from vicinal.tasks.nodes.searching import FEW_LABELS
 from vicinal.tasks.nodes.training import NodeProblem
 from vicinal.tasks.one_graph import OneGraphEstimator
-from vicinal.training.loop import weights_of
+from vicinal.training.inference import exact_outputs
+from vicinal.training.session import current_session
+from vicinal.training.verdict import verdict
 from vicinal.training.view import NodeData
 
 
@@ -61,41 +69,98 @@ class NodeEstimator(OneGraphEstimator):
         if isinstance(data, Store) and self._needs_everything(data, encoder, recipe):
             data = data.load()
             fitter = NodeFitter(data, supervision, problem, recipe, self.inductive, self._label)
-        edge_encoder = None
-        if recipe.uses_edge_features and isinstance(fitter.seen, GraphData):
+        searches = self._can_search(data, supervision)
+        edge_encoder, edge_notes = None, list[str]()
+        if (recipe.uses_edge_features or (searches and data.edge_columns)) and isinstance(fitter.seen, GraphData):  # type: ignore[union-attr]
             edge_encoder, edge_notes = EdgeEncoder.fit(fitter.seen)
-            notes += edge_notes
-        summary += self._say([*notes, *supervision.notes])
+        summary += self._say([*notes, *edge_notes, *supervision.notes])
 
         with self._session(data, *supervision.arrays) as session, data.naming_edges():
-            best = fitter.best(encoder, edge_encoder, self.graph_features, self.model, self._announce)
-            unused = data.edge_columns if isinstance(data, GraphData) else []
-            remarks = self._remarks(data, best.encoder, best.trained.network, recipe, best.trained.run, unused)
-            summary += [best.trained.plan.describe(), *self._say(remarks)]
-            scores, final = {"model": self.model.lower(), **fitter.scores(best)}, best.trained
-            if self.baselines and len(scores) > 1 and not session.has_stopped:
-                baselines = fitter.baselines(encoder, best)
-                scores |= {} if session.has_stopped else {"baselines": baselines}
-            if self.refit and not session.has_stopped:
-                refitted = fitter.refit(best)
-                final = final if session.has_stopped else refitted
-            self.history_ = best.trained.run.history
+            encoders, fit = fitter.encoders(encoder, self.graph_features), None
+            if searches and not session.team.is_joined:
+                portfolio = node_portfolio(
+                    few_labels=len(supervision.split.train) <= FEW_LABELS * data.graph.n_nodes,
+                    classes=self._kind == "classifier",
+                    directed=data.graph.directed,
+                    edge_features=edge_encoder is not None,
+                )
+                fit = fitter.searched(encoders, edge_encoder, self._candidates(recipe, portfolio), self.effort)
+                self._say(fit.notes if fit else [])
+            fit = fit or fitter.alone(
+                encoders, edge_encoder if recipe.uses_edge_features else None, self.model, self._announce
+            )
+            held_out = fitter.held_out(fit)
+            scores = self._scores(fitter, encoder, fit, held_out)
+            lead, ensemble = fit.model(self.refit and not session.has_stopped)
+            networks = [
+                lead,
+                *(each for each in (ensemble.members if ensemble else []) if isinstance(each, NetworkMember)),
+            ]
+            takes_edges = any(each.recipe.uses_edge_features for each in networks)
+            unused = data.edge_columns if isinstance(data, GraphData) and not fit.candidates else []
+            remarks = self._remarks(data, fit.encoder, lead.network, lead.recipe, fit.run, unused)
+            summary += [*fit.notes, *self._say(remarks[: -1 if fit.candidates else None])]
+            self.history_ = fit.run.history
             self.fitted_ = NodeModel(
-                recipe=best.trained.recipe,
-                weights=weights_of(final.network),
+                recipe=lead.recipe,
+                weights=lead.weights,
                 targets=supervision.targets,
                 rules=remembered(data.rules),
-                encoder=best.encoder,
-                n_features=best.whole.x.shape[1],
-                edge_encoder=edge_encoder,
-                n_edge_features=best.whole.edge_width,
+                encoder=fit.encoder,
+                n_features=lead.sizes[0],
+                edge_encoder=edge_encoder if takes_edges else None,
+                n_edge_features=lead.sizes[2],
                 weighted=data.graph.weighted or bool(data.rules.weight),
                 fingerprint=data.fingerprint() if recipe.tied_to_graph and isinstance(data, GraphData) else None,
                 metric=metric,
                 summary=summary + self._say(["stopped early, at the user's request"] * session.has_stopped),
                 scores=scores,
+                ensemble=ensemble,
+            )
+            rows, scatter = some_of(data.graph.n_nodes), None
+            if self.report is not None:
+                vectors = exact_outputs(
+                    lead.network.to(device),
+                    lead.recipe,
+                    fit.whole.for_recipe(lead.recipe),
+                    rows,
+                    budget,
+                    embedding=True,
+                )
+                scatter = scatter_of("nodes", vectors, supervision.targets[0], supervision.labels[rows])
+            self._findings = Findings(
+                metric,
+                objective.sign(metric),
+                held_out_rows(supervision.targets, supervision.labels, held_out),
+                scatter,
             )
         return self
+
+    def _can_search(self, data: NodeData, supervision: Supervision) -> bool:
+        """Samples and stores get the one recipe, as do data with nothing to choose by."""
+        is_whole = isinstance(data, GraphData) and not (self.batch_size or self.sampler or self.fanouts is not None)
+        return self._searches() and is_whole and bool(len(supervision.split.val))
+
+    def _scores(
+        self,
+        fitter: NodeFitter,
+        encoder: FeatureEncoder,
+        fit: Fit,
+        held_out: Predicted,
+    ) -> dict[str, Any]:
+        problem, session = fitter.problem, current_session()
+        score, labels = problem.objective.score, problem.labels
+        scores: dict[str, Any] = {
+            "model": self.model.lower(),
+            **{name: score(labels[rows], own) for name, (rows, own) in held_out.items()},
+        }
+        if self.baselines and held_out and not session.has_stopped:
+            rows, own = [*held_out.values()][-1]
+            guesses = fitter.baselines(encoder, fit, rows)
+            if not session.has_stopped:
+                scores["baselines"] = {name: score(labels[rows], each) for name, each in guesses.items()}
+                scores["verdict"] = verdict(problem.objective, problem.metric, labels[rows], own, guesses)
+        return scores | ({"candidates": fit.candidates} if fit.candidates else {})
 
     def predict(self, data: NodeData, ids: Any = None) -> pl.DataFrame:
         """A row for every node in the input's order, or for the given ``ids``: prediction and probabilities."""
@@ -111,6 +176,16 @@ class NodeEstimator(OneGraphEstimator):
         _check_data(data)
         data, device = self._weighted_as_in_training(data.read_as(self.fitted_.rules)), self._device()
         return self.fitted_.frames(data, ids, device, self._budget(data, device), embedding=embedding)
+
+    def explain(
+        self, data: GraphData, id: Any, *, target: str | None = None, top: int = 10, plot: PathLike | None = None
+    ) -> pl.DataFrame:
+        """The ``top`` columns and neighbours that drove one node's prediction: ``kind``, ``name`` and ``effect``."""
+        data = self._as_in_training(data)
+        with data.naming_edges():
+            return explain_node(
+                self.fitted_, data, id, target, self._budget(data, self._device()), self._say, top=top, plot=plot
+            )
 
     def _needs_everything(self, data: Store, encoder: FeatureEncoder, recipe: Recipe) -> bool:
         """Whether features must be worked out from the whole graph, in memory."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,8 @@ from vicinal.data.targets import Target, prediction_columns
 from vicinal.errors import InputError
 from vicinal.models import NodeNetwork, Recipe
 from vicinal.storage import storable
-from vicinal.tasks.estimator import embedding_columns, restored
+from vicinal.tasks.estimator import embedding_columns
+from vicinal.tasks.nodes.members import Ensemble, Member, NetworkMember
 from vicinal.training.inference import exact_outputs, reach
 from vicinal.training.objectives import objective_for
 from vicinal.training.view import NodeData, View
@@ -43,11 +44,21 @@ class NodeModel:
     metric: str
     summary: list[str]
     scores: dict[str, Any]
+    ensemble: Ensemble | None = None
 
     @cached_property
+    def lead(self) -> NetworkMember:
+        return NetworkMember(
+            self.recipe, self.weights, [self.n_features, objective_for(self.targets).n_outputs, self.n_edge_features]
+        )
+
+    @property
     def network(self) -> NodeNetwork:
-        sizes = self.n_features, objective_for(self.targets).n_outputs, self.n_edge_features
-        return restored(lambda: self.recipe.network(*sizes), self.weights)
+        return self.lead.network
+
+    @property
+    def members(self) -> list[Member]:
+        return [self.lead, *(self.ensemble.members if self.ensemble else [])]
 
     @property
     def is_tied(self) -> bool:
@@ -57,7 +68,7 @@ class NodeModel:
         self, data: NodeData, ids: Any, device: torch.device, budget: int, *, embedding: bool = False
     ) -> Iterator[pl.DataFrame]:
         """The predictions or embeddings of the nodes with these ids, or of all, some rows at a time."""
-        if isinstance(data, Store) and (self.fingerprint or self.encoder.structure):
+        if isinstance(data, Store) and (self.fingerprint or self.encoder.structure or self.ensemble):
             data = data.load()
         if self.fingerprint is not None and not isinstance(data, Store) and self.fingerprint != data.fingerprint():
             raise InputError("this model is tied to the graph it was trained on, and this is another")
@@ -83,10 +94,39 @@ class NodeModel:
         self, data: NodeData, nodes: np.ndarray | None, device: torch.device, budget: int, embedding: bool
     ) -> torch.Tensor:
         """For a few nodes, only their neighbourhood is read, unless features or layers take in the whole graph."""
-        if nodes is not None and self.network.n_hops is not None and self.encoder.structure is None:
-            near = nodes
-            for _ in range(self.network.n_hops):
-                near = reach(data.graph, near)
+        if nodes is not None and (near := self.neighbourhood(data, nodes)) is not None:
             data, nodes = data.subset(near, keep_degrees=True), np.searchsorted(near, nodes)
-        view = View.of(data, self.encoder, self.edge_encoder, self.recipe.row_norm)
-        return exact_outputs(self.network.to(device), self.recipe, view, nodes, budget, embedding=embedding)
+        view = self.view(data)
+        if embedding:
+            return exact_outputs(
+                self.network.to(device), self.recipe, view.for_recipe(self.recipe), nodes, budget, embedding=True
+            )
+        return self.outputs(view, nodes, device, budget, self.places(data))
+
+    def neighbourhood(self, data: NodeData, nodes: np.ndarray, more: int = 0) -> np.ndarray | None:
+        hops = [member.n_hops for member in self.members]
+        if None in hops or self.encoder.structure is not None:
+            return None
+        for _ in range(max(each or 0 for each in hops) + more):
+            nodes = reach(data.graph, nodes)
+        return nodes
+
+    def view(self, data: NodeData) -> View:
+        return View.of(data, self.encoder, self.edge_encoder, self.recipe.row_norm)
+
+    def places(self, data: NodeData) -> np.ndarray | None:
+        """Where the training graph's nodes are in this one, if their labels are inputs and it is that graph."""
+        return None if self.ensemble is None or isinstance(data, Store) else self.ensemble.places(data)
+
+    def outputs(
+        self, view: View, nodes: np.ndarray | None, device: torch.device, budget: int, places: np.ndarray | None
+    ) -> torch.Tensor:
+        if self.ensemble is None:
+            return self.lead.outputs(view, nodes, device, budget, None)
+        factors = self.ensemble.factors_elsewhere if places is None else self.ensemble.factors
+        parts = (
+            factor * member.outputs(view, nodes, device, budget, places)
+            for member, factor in zip(self.members, factors.tolist(), strict=True)
+            if factor
+        )
+        return reduce(torch.add, parts)

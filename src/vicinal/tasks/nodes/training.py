@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from vicinal import ops
+from vicinal.graph import Graph
 from vicinal.models import NodeNetwork, Recipe
 from vicinal.ops.replay import Replayed
 from vicinal.training.batches import Batcher
@@ -23,6 +24,7 @@ from vicinal.training.stopping import Validation
 from vicinal.training.view import View
 
 _MOST_SAMPLED_VALIDATION = 20_000
+_SHARPENING = 2
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,8 @@ class NodeProblem:
             if plan.sampler is None:
                 seen = (seen.localised(recipe.hidden) if recipe.architecture else seen).to(self.device)
                 whole, rows = seen if is_same else whole.to(self.device), rows[np.argsort(seen.rows(rows))]
-                outputs, loss = outputs_for(network, seen, rows), self.objective.loss(self.labels[rows], self.device)
-                steps: Callable[[int, int], Iterator[Step]] = lambda *_: iter([lambda: loss(outputs())])  # noqa: E731
+                step = self._whole_step(network, recipe, seen, rows)
+                steps: Callable[[int, int], Iterator[Step]] = lambda *_: iter([step])  # noqa: E731
             else:
                 steps = partial(
                     self._sampled_steps,
@@ -71,8 +73,29 @@ class NodeProblem:
             validate = (
                 self._validator(network, recipe, plan, whole, val_rows) if len(val_rows) and recipe.patience else None
             )
-            run = train(network, recipe, steps, validate, label=label, static=plan.sampler is None)
+            run = train(network, recipe.for_rows(len(rows)), steps, validate, label=label, static=plan.sampler is None)
         return Trained(network, recipe, plan, run)
+
+    def _whole_step(self, network: NodeNetwork, recipe: Recipe, view: View, rows: np.ndarray) -> Step:
+        loss = self.objective.loss(self.labels[rows], self.device)
+        if not recipe.consistency:
+            outputs = outputs_for(network, view, rows)
+            return lambda: loss(outputs())
+        view, n_nodes = view.seen_by(network), view.graph.n_nodes
+        picked = Graph.from_edges(view.rows(rows), np.arange(len(rows)), n_nodes, n_targets=len(rows))
+
+        def step() -> Tensor:
+            """Two passes under dropout should agree with their sharpened mean, as in GRAND (Feng et al. 2020)."""
+            passes = [network(view.x, view.graph, view.edges).float() for _ in range(2)]
+            first, second = (self.objective.expected(each)[0] for each in passes)
+            with torch.no_grad():
+                aim = self.objective.expected((first + second).clamp_(1e-12).log_() * _SHARPENING)[0]
+            agreement = ((first - aim).square().sum() + (second - aim).square().sum()) / (2 * n_nodes)
+            return (
+                loss(ops.spmm(picked, passes[0])) + loss(ops.spmm(picked, passes[1]))
+            ) / 2 + recipe.consistency * agreement
+
+        return step
 
     def outputs(self, trained: Trained, view: View, rows: np.ndarray) -> Tensor:
         return exact_outputs(trained.network, trained.recipe, view, rows, self.budget)

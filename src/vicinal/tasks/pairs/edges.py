@@ -18,13 +18,16 @@ from vicinal.data.rules import remembered
 from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError
 from vicinal.models import EDGE_MODELS, PairNetwork, Recipe
+from vicinal.models.portfolios import EDGE_PORTFOLIO
 from vicinal.tasks.estimator import Classifier
+from vicinal.tasks.findings import Findings, held_out_rows, scatter_of, some_of
 from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
 from vicinal.tasks.pairs.edge_model import EdgeInputs, EdgeModel, Sight, Sights, in_order, outputs_of
-from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs
-from vicinal.training.loop import weights_of
+from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, node_vectors
+from vicinal.training.loop import Run, weights_of
 from vicinal.training.objectives import Objective
 from vicinal.training.plan import Plan, Trained
+from vicinal.training.search import Race, sharpen
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,14 @@ class _Fitter:
     def train(
         self,
         sights: Sights,
+        recipe: Recipe,
         rows: np.ndarray,
         val_rows: np.ndarray,
         label: str | None,
         announce: Callable[[Plan], object] = id,
     ) -> tuple[Trained, list[int]]:
-        """With the widths of the inputs."""
-        recipe, seen = sights.recipe, [(sights.of(rows[at], fold), rows[at]) for at, fold in sights.by_fold(rows)]
+        """With the widths of the inputs. The recipe must take the inputs that the sights' own does."""
+        seen = [(sights.of(rows[at], fold), rows[at]) for at, fold in sights.by_fold(rows)]
         view, _, features = seen[0][0]
         nodes, edges, own = widths = [view.x.shape[1], view.edge_width, 0 if features is None else features.shape[1]]
         validate = None
@@ -119,15 +123,34 @@ class EdgeEstimator(OneGraphEstimator):
             sights(supervision.labels, parts.train, recipe),
         )
         with self._session(data, *supervision.arrays) as session, data.naming_edges():
-            trained, widths = fitter.train(seen, parts.train, parts.val, self._label(self.model), self._announce)
-            remarks = self._say(self._remarks(data, nodes, trained.network.encoder, recipe, trained.run, []))
-            scores: dict[str, Any] = {"model": self.model.lower()}
-            for name, own in (("val", parts.val), ("test", parts.test)):
-                if len(own):
-                    scores[name] = objective.score(
-                        fitter.labels[own], objective.predictions(fitter.outputs(seen, own)(trained.network))
-                    )
-            if self.baselines and len(scores) > 1 and not session.has_stopped:
+
+            def attempt(recipe: Recipe, name: str) -> tuple[tuple[Trained, list[int]], Run]:
+                result = fitter.train(
+                    seen, recipe, parts.train, parts.val, self._label(name), id if race.trials else self._announce
+                )
+                return result, result[0].run
+
+            race = Race(attempt)
+            trained, widths = race.among(self._candidates(recipe, EDGE_PORTFOLIO)).result
+            remarks = self._say(
+                self._remarks(data, nodes, trained.network.encoder, recipe, trained.run, []) + race.remarks()
+            )
+            factor, decoder = 1.0, trained.network.mlp
+            if decoder is not None:
+                factor = self._calibrate(
+                    decoder.output,
+                    objective,
+                    fitter.labels[parts.val],
+                    lambda: fitter.outputs(seen, parts.val)(trained.network),
+                )
+            held_out = {
+                name: (own, objective.predictions(fitter.outputs(seen, own)(trained.network)))
+                for name, own in (("val", parts.val), ("test", parts.test))
+                if len(own)
+            }
+            scores: dict[str, Any] = {"model": self.model.lower(), **race.listed(objective.sign(metric))}
+            scores |= {name: objective.score(fitter.labels[own], guess) for name, (own, guess) in held_out.items()}
+            if self.baselines and held_out and not session.has_stopped:
                 baselines = self._baselines(fitter, seen, supervision)
                 scores |= {} if session.has_stopped else {"baselines": baselines}
             final = trained
@@ -139,7 +162,9 @@ class EdgeEstimator(OneGraphEstimator):
                 refitter = replace(
                     fitter, labels=labels, problem=replace(problem, stated=frozenset(["epochs", "learning_rate"]))
                 )
-                refitted = refitter.train(again, everything, everything[:0], self._label("refit"))[0]
+                refitted = refitter.train(again, again.recipe, everything, everything[:0], self._label("refit"))[0]
+                if refitted.network.mlp is not None:
+                    sharpen(refitted.network.mlp.output, factor)
                 final, seen = (final, seen) if session.has_stopped else (refitted, again)
             self.history_ = trained.run.history
             self.fitted_ = EdgeModel(
@@ -152,6 +177,13 @@ class EdgeEstimator(OneGraphEstimator):
                 weighted=data.graph.weighted or bool(data.rules.weight),
                 summary=[*summary, trained.plan.describe(), *remarks],
                 scores=scores,
+            )
+            scatter = None
+            if self.report is not None:
+                vectors = node_vectors(trained.network, recipe, seen.of(parts.train[:1], -1).view, problem.budget)
+                scatter = scatter_of("nodes", vectors[some_of(data.graph.n_nodes)])
+            self._findings = Findings(
+                metric, objective.sign(metric), held_out_rows(supervision.targets, fitter.labels, held_out), scatter
             )
         return self
 
@@ -178,7 +210,7 @@ class EdgeEstimator(OneGraphEstimator):
                 Sights(seen.data, own, EDGE_MODELS["mlp"]),
                 replace(fitter, problem=replace(fitter.problem, stated=frozenset())),
             )
-            trained, _ = fitter.train(blind, parts.train, parts.val, self._label("without the graph"))
+            trained, _ = fitter.train(blind, blind.recipe, parts.train, parts.val, self._label("without the graph"))
             no_graph = objective.predictions(fitter.outputs(blind, rows)(trained.network))
         return {
             name: objective.score(fitter.labels[rows], own)

@@ -16,6 +16,7 @@ from vicinal.errors import InputError
 from vicinal.models import EMBEDDING_MODELS
 from vicinal.sampling import WalkSampler
 from vicinal.tasks.estimator import embedding_columns
+from vicinal.tasks.findings import Findings, scatter_of, some_of
 from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
 from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, node_vectors
 from vicinal.tasks.pairs.vectors import VectorModel, vector_network
@@ -75,6 +76,9 @@ class NodeEmbedder(OneGraphEstimator):
                 summary=[*summary, trained.plan.describe(), *remarks],
                 scores={"model": self.model.lower()},
             )
+            if self.report is not None:
+                vectors = node_vectors(trained.network, recipe, view, problem.budget)
+                self._findings = Findings(scatter=scatter_of("nodes", vectors[some_of(len(vectors))]))
         return self
 
     def predict(self, data: GraphData) -> pl.DataFrame:

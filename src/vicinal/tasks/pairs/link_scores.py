@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from vicinal.graph.pattern import ranges
+from vicinal.report.diagnostics import HeldOutRows
 from vicinal.sampling import NegativeSampler
 from vicinal.training import metrics
 from vicinal.training.metrics import Metric
@@ -73,6 +74,11 @@ class HeldOut:
         for name, values in self._ranks(scorer).items():
             result |= score({name: _MEAN}, [Outcome(np.ones(len(values), bool), values, values)])
         return result
+
+    def drawn(self, part: str, scorer: Scorer) -> HeldOutRows:
+        (outcome,) = self._outcome(logits := scorer(self.pairs))
+        p = np.column_stack([expit(-logits), expit(logits)])
+        return HeldOutRows(f"The {part} links, and as many unlinked pairs", outcome.truth, p, ["no link", "link"])
 
     def validation(self, metric: str, scorer: Scorer) -> Validation:
         (outcome,) = self._outcome(logits := scorer(self.pairs))

@@ -21,13 +21,19 @@ from vicinal.data.rules import remembered
 from vicinal.data.structure import simple_matrix
 from vicinal.errors import InputError, check_choice
 from vicinal.models import LINK_MODELS, PairNetwork, Recipe
+from vicinal.models.portfolios import LINK_PORTFOLIO
 from vicinal.sampling import NegativeSampler
+from vicinal.storage import PathLike
 from vicinal.tasks.estimator import embedding_columns
+from vicinal.tasks.explaining.nodes import explain_link
+from vicinal.tasks.findings import Findings, scatter_of, some_of
 from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
 from vicinal.tasks.pairs.link_model import LinkModel, Scene
 from vicinal.tasks.pairs.link_scores import HeldOut, Scorer, metric_names
 from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, node_vectors
-from vicinal.training.loop import weights_of
+from vicinal.training.loop import Run, weights_of
+from vicinal.training.plan import Trained
+from vicinal.training.search import Race
 
 _FOLDS, _EDGES_IN_ALL_FOLDS = 8, 4_000_000  # a large graph gives examples enough from its first few folds
 _DEFAULT_TOP = 10
@@ -81,14 +87,26 @@ class LinkPredictor(OneGraphEstimator):
             validate = (
                 (lambda network: held_out["val"].validation(metric, scorer(network))) if "val" in held_out else None
             )
-            build, lessons = partial(scene.network, recipe, rules), self._lessons(seen, scene, scene_of, recipe)
-            final = trained = problem.train(recipe, build, lessons, validate, self._label(self.model), self._announce)
+            lessons = self._lessons(seen, scene, scene_of, recipe)
+
+            def attempt(recipe: Recipe, name: str) -> tuple[Trained, Run]:
+                announce = id if race.trials else self._announce
+                trained = problem.train(
+                    recipe, partial(scene.network, recipe, rules), lessons, validate, self._label(name), announce
+                )
+                return trained, trained.run
+
+            race = Race(attempt)
+            final = trained = race.among(self._candidates(recipe, LINK_PORTFOLIO)).result
             unused = [name for name in data.edge_columns if name not in parts.reserved]
-            remarks = self._say(self._remarks(data, encoder, trained.network.encoder, recipe, trained.run, unused))
+            remarks = self._say(
+                self._remarks(data, encoder, trained.network.encoder, recipe, trained.run, unused) + race.remarks()
+            )
             scores = {
                 "model": self.model.lower(),
                 **{name: each.scores(scorer(trained.network)) for name, each in held_out.items()},
             }
+            scores |= race.listed()
             if self.baselines and held_out:
                 scores["baselines"] = {
                     name: list(held_out.values())[-1].scores(own) for name, own in _heuristics(seen).items()
@@ -101,7 +119,7 @@ class LinkPredictor(OneGraphEstimator):
                 )
                 lessons = self._lessons(data, scene_of(data), scene_of, recipe)
                 final = replace(problem, stated=frozenset(["epochs", "learning_rate"])).train(
-                    again, build, lessons, None, self._label("refit")
+                    again, partial(scene.network, again, rules), lessons, None, self._label("refit")
                 )
             self.history_ = trained.run.history
             self.fitted_ = LinkModel(
@@ -116,6 +134,11 @@ class LinkPredictor(OneGraphEstimator):
                 summary=[*summary, trained.plan.describe(), *remarks],
                 scores=scores,
             )
+            self._findings = Findings(metric)
+            if self.report is not None:
+                vectors = node_vectors(trained.network, recipe, scene.view, problem.budget)
+                drawn = [each.drawn(name, scorer(trained.network)) for name, each in held_out.items()]
+                self._findings = Findings(metric, 1, drawn[-1:], scatter_of("nodes", vectors[some_of(len(vectors))]))
         return self
 
     def predict(self, data: GraphData, pairs: Any = None, *, top: int | None = None, ids: Any = None) -> pl.DataFrame:
@@ -147,6 +170,16 @@ class LinkPredictor(OneGraphEstimator):
         if ends is not None:
             return iter([frame(ends, scene.logits(self.fitted_.network, z, ends))])
         return (ranked(*each) for each in self.fitted_.best(data, scene, z, sources, top or _DEFAULT_TOP))
+
+    def explain(
+        self, data: GraphData, source: Any, target: Any, *, top: int = 10, plot: PathLike | None = None
+    ) -> pl.DataFrame:
+        """The ``top`` columns and neighbours that drove one pair's score: ``kind``, ``name`` and ``effect``."""
+        data = self._as_in_training(data)
+        with data.naming_edges():
+            return explain_link(
+                self.fitted_, data, source, target, self._budget(data, self._device()), self._say, top=top, plot=plot
+            )
 
     def embed(self, data: GraphData) -> pl.DataFrame:
         """Each node's vector."""

@@ -67,6 +67,9 @@ class SignalEstimator(Estimator):
         self._check_fitted()
         return draw_graph(picture_of(self.fitted_.graph), self.fitted_.graph.describe(), path)
 
+    def _figures(self) -> dict[str, Any]:
+        return super()._figures() | {"The sensors' graph": self.plot_graph()}
+
     def _series(self, data: SignalData, split: str | None = None) -> tuple[Series, list[str], Clock, list[str]]:
         check_signals(data)
         clock = Clock.of(data)

@@ -21,11 +21,14 @@ from vicinal.data.supervision import Request
 from vicinal.data.targets import Target, prediction_columns
 from vicinal.errors import InputError
 from vicinal.models import SIGNAL_MODELS, Recipe
+from vicinal.models.portfolios import SIGNAL_PORTFOLIO
 from vicinal.storage import storable
 from vicinal.tasks.estimator import Classifier, restored
+from vicinal.tasks.findings import Findings, held_out_rows
 from vicinal.tasks.signals.base import SignalEstimator, check_signals
 from vicinal.training.loop import Run, in_batches, train, weights_of
 from vicinal.training.objectives import objective_for
+from vicinal.training.search import Race, sharpen
 
 _ROWS_AT_ONCE = 80_000  # a row is one sensor of one sample
 _LEAST_STEPS = 300  # a small table gets more epochs
@@ -110,13 +113,14 @@ class WholeSignalEstimator(SignalEstimator):
         )
         (objective, metric), parts, readings = self._objective(supervision), supervision.split, data.readings(sensors)
         size = recipe.batch_size or int(np.clip(len(parts.train) // 16, 8, 64))
-        if self.epochs is None:
-            epochs = max(recipe.epochs, min(_LEAST_STEPS * size // len(parts.train), 100))
-            recipe = replace(recipe, epochs=epochs, patience=epochs if self.patience == "auto" else recipe.patience)
+
+        def lengthened(recipe: Recipe) -> Recipe:
+            epochs = self.epochs or max(recipe.epochs, min(_LEAST_STEPS * size // len(parts.train), 100))
+            return replace(recipe, epochs=epochs, patience=epochs if self.patience == "auto" else recipe.patience)
 
         def trained(
             model: SignalModel, labels: np.ndarray, rows: np.ndarray, val: np.ndarray, label: str
-        ) -> tuple[torch.nn.Module, Run]:
+        ) -> tuple[Any, Run]:
             loss, held_out = objective.batch_loss(labels, rows, device), x[val]
             judge = objective.judge(metric, labels[val], device) if len(val) and model.recipe.patience else None
             with ops.seeded(int(self.seed)):
@@ -125,8 +129,8 @@ class WholeSignalEstimator(SignalEstimator):
                 validate = (lambda: judge(_outputs(network, held_out))) if judge else None
                 return network, train(network, model.recipe, steps, validate, label=self._label(label))
 
-        def score(network: torch.nn.Module, rows: np.ndarray) -> dict[str, Any]:
-            return objective.score(labels[rows], objective.predictions(_outputs(network, x[rows])))
+        def predicted(network: torch.nn.Module, rows: np.ndarray) -> list[np.ndarray]:
+            return objective.predictions(_outputs(network, x[rows]))
 
         with self._session(data, *supervision.arrays) as session:
             graph = self._graph(data, sensors, readings[parts.train], "self-tuning", signed=True)
@@ -139,26 +143,39 @@ class WholeSignalEstimator(SignalEstimator):
                 recipe, {}, graph, levels, _by_range(readings[parts.train]), supervision.targets, rules, summary, {}
             )
             x, labels = model.inputs(readings, device), supervision.labels
-            network, run = trained(model, labels, parts.train, parts.val, self.model)
-            held_out = {name: rows for name, rows in (("val", parts.val), ("test", parts.test)) if len(rows)}
-            scores: dict[str, Any] = {
-                "model": self.model.lower(),
-                **{name: score(network, rows) for name, rows in held_out.items()},
+            race = Race(lambda each, name: trained(replace(model, recipe=each), labels, parts.train, parts.val, name))
+            best = race.among(
+                {name: lengthened(each) for name, each in self._candidates(recipe, SIGNAL_PORTFOLIO).items()}
+            )
+            network, run, model = best.result, best.run, replace(model, recipe=best.recipe)
+            factor = self._calibrate(
+                network.head, objective, labels[parts.val], lambda: _outputs(network, x[parts.val])
+            )
+            held_out = {
+                name: (rows, predicted(network, rows))
+                for name, rows in (("val", parts.val), ("test", parts.test))
+                if len(rows)
             }
+            scores: dict[str, Any] = {"model": self.model.lower(), **race.listed(objective.sign(metric))}
+            scores |= {name: objective.score(labels[rows], own) for name, (rows, own) in held_out.items()}
             if self.baselines and held_out and not session.has_stopped:
-                rows, plain = (
-                    [*held_out.values()][-1],
-                    replace(model, recipe=replace(recipe, architecture=None, options={})),
-                )
-                scores["baselines"] = {
-                    "trivial": objective.score(labels[rows], objective.trivial(labels[parts.train], len(rows))),
-                    "no_graph": score(trained(plain, labels, parts.train, parts.val, "without the graph")[0], rows),
+                blind = next((trial.result for trial in race.trials if trial.recipe.architecture is None), None)
+                blind = blind or race.train(replace(best.recipe, architecture=None, options={}), "without the graph")[0]
+                rows = [*held_out.values()][-1][0]
+                guesses = {
+                    "trivial": objective.trivial(labels[parts.train], len(rows)),
+                    "no_graph": predicted(blind, rows),
                 }
+                scores["baselines"] = {name: objective.score(labels[rows], each) for name, each in guesses.items()}
             if self.refit and not session.has_stopped:
-                again = replace(model, recipe=replace(recipe, epochs=run.kept_epoch))
+                again = replace(model, recipe=replace(best.recipe, epochs=run.kept_epoch))
                 network = trained(again, *supervision.every_label(), parts.val[:0], "refit")[0]
-            summary += self._say([f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
+                sharpen(network.head, factor)
+            summary += self._say([*race.remarks(), f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
             self.history_, self.fitted_ = run.history, replace(model, weights=weights_of(network), scores=scores)
+            self._findings = Findings(
+                metric, objective.sign(metric), held_out_rows(supervision.targets, labels, held_out)
+            )
         return self
 
     def predict(self, data: SignalData) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from vicinal.graph import Graph, estimation
 from vicinal.models import FAULT_MODELS, Recipe
 from vicinal.report.signals import FaultPicture, draw_faults
 from vicinal.storage import PathLike, storable
+from vicinal.tasks.findings import Findings
 from vicinal.tasks.signals.base import SignalEstimator, check_signals, picture_of
 from vicinal.tasks.signals.evidence import Alarm, Normal, Surprise
 from vicinal.tasks.signals.forecasting import Stretch, train_forecaster
@@ -108,6 +109,8 @@ class FaultDetector(SignalEstimator):
             raised = {"false_alarm_rate": 1.0 * (alarm.scores(statistics) > 1)}
             scores = {"model": self.model.lower(), "val": score_series(raised, np.ones(len(statistics)))}
             self.fitted_ = replace(model, alarm=alarm, scores=scores)
+            if self.report is not None:
+                self._findings = Findings(more={"Normal operation": self.plot(calibrate or data)})
         return self
 
     def _surprise(self, recipe: Recipe, train: Series, clock: Clock, graph: Graph, normal: Normal) -> Surprise:

@@ -19,13 +19,16 @@ from vicinal.data.signals.seasons import find_season
 from vicinal.data.signals.series import Series
 from vicinal.errors import InputError, check_choice, check_range
 from vicinal.models import FORECAST_MODELS, Recipe
+from vicinal.models.portfolios import FORECAST_PORTFOLIO
 from vicinal.report.signals import ForecastPicture, draw_forecasts
 from vicinal.storage import PathLike, storable
 from vicinal.tasks.estimator import restored
+from vicinal.tasks.findings import Findings
 from vicinal.tasks.signals.base import SignalEstimator
 from vicinal.tasks.signals.forecasting import Guess, Stretch, guesser, pieces, train_forecaster
 from vicinal.tasks.signals.windows import Cutter, Framing
 from vicinal.training.loop import weights_of
+from vicinal.training.search import Race
 
 MAX_STEPS = 4096  # in a window, and ahead
 _WINDOW = 12
@@ -128,36 +131,36 @@ class Forecaster(SignalEstimator):
             summary += [graph.describe(), f"inputs: {', '.join(inputs)}"]
             summary.append(f"split by time: {n_train:,} train, {n_seen - n_train:,} val, {len(series) - n_seen:,} test")
             self._say(summary)
-            network, run = train_forecaster(
-                recipe, graph.graph, training, val, metric, self.seed, self._label(self.model)
+            race = Race(
+                lambda each, name: train_forecaster(
+                    each, graph.graph, training, val, metric, self.seed, self._label(name)
+                )
             )
+            best = race.among(self._candidates(recipe, FORECAST_PORTFOLIO))
+            network, run, recipe = best.result, best.run, best.recipe
             guess = guesser(network, cutter)
             spread = ErrorSpread.of(np.concatenate([*val.errors(guess, val.some(1_000_000))]))
-            scores: dict[str, Any] = {"model": self.model.lower(), "val": val.score(guess)}
+            scores: dict[str, Any] = {"model": self.model.lower(), "val": val.score(guess), **race.listed(-1)}
             if test.end > test.start:
                 scores["test"] = test.score(guess, spread.bounds(_SCORED_INTERVAL))
             if self.baselines and not session.has_stopped:
-                guesses = _simple_guesses(cutter, season)
-                alone = recipe if recipe.architecture is None else FORECAST_MODELS["mlp"]
-                alone = replace(alone, epochs=min(alone.epochs, recipe.epochs))
-                if recipe.architecture is not None:
-                    label = self._label("without the graph")
-                    guess = guesser(
-                        train_forecaster(alone, graph.graph, training, val, metric, self.seed, label)[0], cutter
-                    )
+                blind = next((trial.result for trial in race.trials if trial.recipe.architecture is None), None)
+                if blind is None:
+                    alone = replace(FORECAST_MODELS["mlp"], epochs=min(FORECAST_MODELS["mlp"].epochs, recipe.epochs))
+                    blind = race.train(alone, "without the graph")[0]
+                guesses = _simple_guesses(cutter, season) | {"no_graph": guesser(blind, cutter)}
                 scored = test if "test" in scores else val
-                scores["baselines"] = {
-                    name: scored.score(each) for name, each in (guesses | {"no_graph": guess}).items()
-                }
+                scores["baselines"] = {name: scored.score(each) for name, each in guesses.items()}
                 summary += self._say([f"the seasonal guess repeats the reading {season} steps before"])
             if self.refit and not session.has_stopped:
                 every, again = Stretch(cutter, window, len(series)), replace(recipe, epochs=run.kept_epoch)
                 network = train_forecaster(again, graph.graph, every, None, metric, self.seed, self._label("refit"))[0]
-            summary += self._say([f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
+            summary += self._say([*race.remarks(), f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
             self.history_ = run.history
             self.fitted_ = ForecastModel(
                 recipe, weights_of(network), graph, framing, spread, remembered(data.rules), summary, scores
             )
+            self._findings = Findings(metric, -1, more={"The latest forecasts": self.plot(data)} if self.report else {})
         return self
 
     def predict(self, data: SignalData, *, rolling: bool = False, interval: float | None = None) -> pl.DataFrame:
