@@ -64,8 +64,9 @@ def test_training_labels_are_inputs_only_on_their_own_graph(rng, tmp_path):
     again = vicinal.load(tmp_path / "model")
     assert_frame_equal(again.predict(data), model.predict(data))
     assert_frame_equal(again.predict(data, [7, 3]), model.predict(data)[[7, 3]])
-    stranger = GraphData(other.graph.permute(rng.permutation(1000)), other.features)  # with the same ids
-    assert (again.predict(stranger)["p_1"] - 0.5).abs().mean() < 0.25
+    stranger = other.graph.permute(rng.permutation(1000))
+    same_ids, new_ids = (again.predict(GraphData(stranger, other.features, ids=np.arange(1000) + n)) for n in (0, 1000))
+    assert_frame_equal(same_ids.drop("id"), new_ids.drop("id"))
 
 
 @pytest.mark.parametrize("n", [100, 600])

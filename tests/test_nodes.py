@@ -16,7 +16,7 @@ from vicinal.models import MODELS
 from vicinal.models.recipe import NETWORKS
 from vicinal.ops.replay import Replayed
 
-QUICK = {"epochs": 30, "baselines": False, "verbose": False}
+QUICK = {"epochs": 30, "effort": "low", "baselines": False, "verbose": False}
 
 
 def value(scores, metric="accuracy"):
@@ -157,7 +157,7 @@ def test_split_rules(data):
 
     def fit(split, **keywords):
         model = NodeClassifier(**QUICK, **keywords).fit(data, labels, split)
-        return " ".join(model.summary_), set(model.scores_) - {"model"}, len(model.history_)
+        return " ".join(model.summary_), set(model.scores_) - {"model", "candidates"}, len(model.history_)
 
     assert "420 train, 90 val, 90 test" in fit(None)[0]
     summary, parts, _ = fit([" TRAIN"] * 200 + ["later"] * 400)

@@ -13,7 +13,7 @@ import vicinal
 from vicinal import InputError, NodeClassifier, open_store, prepare, read_graph
 from vicinal.data.store import layout
 
-QUICK = {"epochs": 5, "verbose": False}
+QUICK = {"epochs": 5, "layers": 3, "verbose": False}
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +75,7 @@ def test_parts_of_several_kinds_give_what_whole_tables_give(network, tmp_path, w
     assert_frame_equal(store.load().nodes, data.nodes)
     on_disk, in_memory = (NodeClassifier(**QUICK).fit(each, "status") for each in (store, data))
     assert_frame_equal(on_disk.predict(store), in_memory.predict(data), abs_tol=1e-4)
+    in_memory = NodeClassifier(epochs=5, verbose=False).fit(data, "status")  # an ensemble
     assert_frame_equal(in_memory.predict(store, ["m0300", "m0002"]), in_memory.predict(data)[[300, 2]], abs_tol=1e-5)
 
 

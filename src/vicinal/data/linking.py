@@ -121,7 +121,7 @@ def rows_of_ids(wanted: pl.Series, ids: pl.Series, where: str, what: str = "node
     rows = positions(as_text(wanted), as_text(ids))
     if (at := first(rows.is_null())) is not None:
         raise InputError(f"{where} has no {what} with the id {wanted[at]!r}")
-    return rows.to_numpy()
+    return rows.to_numpy(writable=True)
 
 
 def _are_row_numbers(named: pl.Series, nodes: Table) -> bool:

@@ -143,8 +143,11 @@ class Estimator:
         return Tags(estimator_type=self._kind, target_tags=TargetTags(required=self._kind is not None))
 
     def __repr__(self) -> str:
-        changed = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+        return self._described(self.get_params())
+
+    def _described(self, params: dict[str, Any]) -> str:
+        changed = (each.name for each in fields(self) if params.get(each.name, each.default) != each.default)
+        return f"{type(self).__name__}({', '.join(f'{name}={params[name]!r}' for name in changed)})"
 
     def save(self, path: storage.PathLike) -> None:
         """Write one file, wholly or not at all, that :func:`load` opens."""
@@ -163,7 +166,7 @@ class Estimator:
             file.write(text.encode(errors="replace"))
 
     def _page(self) -> Page:
-        return Page(type(self).__name__, repr(self), self.summary_, self.scores_)
+        return Page(type(self).__name__, self._described(self._model_params()), self.summary_, self.scores_)
 
     def _figures(self) -> dict[str, Any]:
         return getattr(self, "_findings", Findings()).figures(getattr(self, "history_", []))

@@ -30,7 +30,7 @@ from vicinal.training.plan import Plan, Trained
 from vicinal.training.session import current_session
 from vicinal.training.view import NodeData, View
 
-_WORTH_THE_TIE = 0.95  # community features must cut the validation loss to this share, as they tie the model down
+_WORTH_THE_TIE = 0.95  # community features tie the model down, so they must lead clearly or cut the loss to this
 _FEW_VALIDATION_ROWS, _FOLDS = 60, 4
 _TREE_BYTES = 6000  # for each node
 _ROUNDS_UNWATCHED = 100
@@ -111,7 +111,10 @@ class NodeFitter:
             problem.objective.judge(problem.metric, problem.labels[split.val], "cpu"),
         )
         with_tie, without = (judge(each.outputs(split.val)) for each in (first, free))
-        return first if with_tie.merit > without.merit and with_tie.loss < _WORTH_THE_TIE * without.loss else free
+        lead = with_tie.merit - without.merit
+        return (
+            first if lead > 2 * without.noise or (lead > 0 and with_tie.loss < _WORTH_THE_TIE * without.loss) else free
+        )
 
     def _alone(
         self, encoder: FeatureEncoder, edges: EdgeEncoder | None, name: str, announce: Callable[[Plan], object]
@@ -151,10 +154,11 @@ class NodeFitter:
             search = NodeSearch(self.problem, self.data, *self._views(encoder, edges), search.splits, self.label)
         if current_session().has_stopped:
             raise KeyboardInterrupt
-        search.run(candidates, effort)
+        is_blind = encoder.structure is None  # or else even a network without edges knows the graph
+        search.run({name if is_blind or name != NO_GRAPH else "mlp": each for name, each in candidates.items()}, effort)
         factors = search.blended(*search.entries)
         plain, listed = search.ensemble(factors, None), search.listed(factors)
-        rivals = {"trees": TREES, **({"no_graph": NO_GRAPH} if encoder.structure is None else {})}
+        rivals = {"no_graph": NO_GRAPH, "trees": TREES}
         used = ", ".join(
             f"{row['name']} {row['share']:.0%}" for row in sorted(listed, key=lambda row: -row["share"]) if row["share"]
         )

@@ -63,7 +63,7 @@ class NodeSearch:
         """The first candidate, the trees and the one without the graph always run; others while work is left."""
         session, left = current_session(), _WORK[effort]
         for name, recipe in candidates.items():
-            is_owed = not self.entries or name == NO_GRAPH
+            is_owed = not self.entries or recipe.architecture is None
             if not session.has_stopped and (
                 is_owed or (self._work(recipe, recipe.epochs) <= left and self.fits(recipe))
             ):
