@@ -1,6 +1,7 @@
 """The manual's examples run."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -10,7 +11,11 @@ import pytest
 from vicinal.data.synthetic import factory, factory_pipes
 
 ROOT = Path(__file__).parents[1]
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text() and page.name != "api.md"
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -33,3 +38,8 @@ def test_examples(page, network, write, cli, tmp_path, monkeypatch):
             exec(code, names)
         for command in re.findall(r"^vicinal (.*)", code, re.MULTILINE) if language == "sh" else []:
             assert cli(*shlex.split(command, comments=True))[0] == 0, command
+
+
+def test_the_api_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs/make_api.py"))
+    assert script["PAGE"].read_text() == script["reference"](), "run docs/make_api.py"

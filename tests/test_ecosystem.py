@@ -116,6 +116,13 @@ def test_column_types_can_be_overruled():
     assert list(dict.fromkeys(sources)) == ["size", "day", "zip", "tag: a", "tag: b"]
 
 
+def test_two_encodings_of_an_accent_are_one_word():
+    places = ["caf\u00e9", "cafe\u0301", "bar", "bar"]
+    data = read_graph([[0, 1]], {"id": range(4), "place": places, "kind": places})
+    assert FeatureEncoder.fit(data, [])[0].columns.vocabularies[0].terms == ["bar", "caf\u00e9"]
+    assert len(vicinal.NodeClassifier(epochs=1, verbose=False).fit(data, "kind").classes_) == 2
+
+
 def test_one_workbook_holds_both_tables(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "all.xlsx") as book:
         pl.DataFrame({"about": ["our network"]}).write_excel(book, "Notes")

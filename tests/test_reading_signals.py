@@ -38,6 +38,7 @@ def matrix(signals=ABC, **keywords):
         "C;B;A\n0;0;0\n3;0;0\n0;2;0\n",
         ",a,b,c\nc,0,0,0\na,0,2,0\nb,0,0,3\n",
         "sensor,a,b,c\na,,2,\nb,,,3\nc,,,\n",
+        "c,sensor,b,a,note\n0,a,2,0,x\n3,b,0,0,y\n0,c,0,0,z\n",
         "a,0,2,0\nb,0,0,3\nc,0,0,0\n",
         ",0,1,2\n0,0,2,0\n1,0,0,3\n2,0,0,0\n",
     ],
@@ -96,6 +97,10 @@ def test_a_wrong_graph_is_named(keywords, message):
 def test_a_header_of_numbers_and_a_table_without_one(write, shared):
     assert read_signals(shared / "los_loop/los_speed.csv.gz").table.frame.shape == (2016, 207)
     assert len(read_signals(write("s.txt", "0.5 1.25\n0.25 2\n"))) == 2
+
+
+def test_a_trailing_minus(write):
+    assert series(write("s.csv", "v\n2.5-\n1-\n3\n"))[0].values.ravel().tolist() == [-2.5, -1, 3]
 
 
 def test_unsorted_repeated_and_skipped_times(write):

@@ -33,7 +33,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def as_words(column: pl.Series) -> pl.Series:
     """Lower-case text, with every spelling of a missing value as the empty string."""
-    return as_text(column).str.to_lowercase().fill_null("").replace(MISSING, "")
+    return as_text(column).str.normalize("NFKC").str.to_lowercase().fill_null("").replace(MISSING, "")
 
 
 def decimal_mark(cells: pl.DataFrame, sep: str) -> str | None:
@@ -62,7 +62,9 @@ def try_numbers(table: Table, column: pl.Series) -> tuple[pl.Series, pl.Series |
     units = text.drop_nulls().str.extract(_UNIT, 2)
     if not units.has_nulls() and units.n_unique() == 1:
         text = text.str.replace(_UNIT, "$1")
-    text = text.str.replace_all(_DECORATION, "").str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", "-$1")
+    text = (
+        text.str.replace_all(_DECORATION, "").str.replace("\u2212", "-").str.replace(r"^\((.*)\)$|^(.*\d)-$", "-$1$2")
+    )
     mark = table.decimal or _column_mark(table, column, text)
     ungrouped = text.str.replace_all("," if mark == "." else ".", "", literal=True)
     text = ungrouped.zip_with(text.str.contains(_GROUPED[mark]).fill_null(False), text)

@@ -1,6 +1,7 @@
 """Write a table in the format that its file name asks for."""
 
 import gzip
+import io
 import tempfile
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -28,20 +29,14 @@ def _workbook(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     longest = max((column.str.len_chars().max() or 0 for column in frame if column.dtype == pl.String), default=0)
     if frame.height >= _SHEET_ROWS or frame.width > _SHEET_COLUMNS or longest > _CELL_CHARACTERS:  # type: ignore[operator]
         raise InputError("the table is too large for a workbook; write .csv or .parquet")
-    with xlsxwriter.Workbook(
-        file,
-        {
-            "default_date_format": "yyyy-mm-dd hh:mm:ss",
-            "remove_timezone": True,
-            "in_memory": True,
-            "nan_inf_to_errors": True,
-        },
-    ) as book:
+    options = {"default_date_format": "yyyy-mm-dd hh:mm:ss", "remove_timezone": True, "nan_inf_to_errors": True}
+    with xlsxwriter.Workbook(content := io.BytesIO(), options | {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         # Left to itself the library turns some text into formulas and links.
         sheet.add_write_handler(str, lambda sheet, row, column, text, *rest: sheet.write_string(row, column, text))
         for at, row in enumerate([frame.columns, *frame.iter_rows()]):
             sheet.write_row(at, 0, row)
+    file.write(content.getbuffer())
 
 
 def csv_text(frame: pl.DataFrame, header: bool, separator: str = ",") -> str:

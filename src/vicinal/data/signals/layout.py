@@ -122,8 +122,10 @@ class Layout:
         if self.table is None:
             return None
         if self.kind == "coordinates":
-            points, flat = _points(self.table, sensors)
-            return SensorGraph.of(builders.nearest_neighbours(points, k), sensors, self.table.name, flat)
+            points, flat, axes = _points(self.table, sensors)
+            return SensorGraph.of(
+                builders.nearest_neighbours(points, k), sensors, f"{listing(axes, 4)} in {self.table.name}", flat
+            )
         graph = (
             _from_matrix(self.table, sensors)
             if self.kind == "adjacency"
@@ -186,13 +188,17 @@ def _places(names: pl.Series, sensors: list[str]) -> list[int] | None:
 
 def _from_matrix(table: Table, sensors: list[str]) -> Graph:
     columns, rows = table.frame.get_columns(), None
-    if len(columns) == table.frame.height + 1:
-        labels, *columns = columns
-        rows = _places(labels, sensors)
+    words = [column for column in columns if try_numbers(table, column)[0].count() == 0 and column.count()]
+    if words or len(columns) == table.frame.height + 1:
+        labels = next((each for each in words if _places(each, sensors)), (words or columns)[0])
+        columns, rows = (
+            [each for each in columns if not any(each is other for other in (labels, *words))],
+            _places(labels, sensors),
+        )
         if rows is None and as_text(labels).to_list() != [str(at) for at in range(len(labels))]:
             absent = [name for name in sensors if not _places(labels, [name])]
             raise InputError(f"{table.name} has no row for {listing(absent)}")
-    names = pl.Series([column.name for column in columns])
+    names = pl.Series([column.name for column in columns], dtype=pl.String)
     by_name = _places(names, sensors)
     if not by_name and not rows and not names.str.contains(r"^(column_)?\d+$").all():
         raise InputError(
@@ -204,8 +210,8 @@ def _from_matrix(table: Table, sensors: list[str]) -> Graph:
     return Graph.from_dense(matrix[rows or order][:, order] if order else matrix)
 
 
-def _points(table: Table, sensors: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The sensors' coordinates, and the same as a map shows them."""
+def _points(table: Table, sensors: list[str]) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """The sensors' coordinates, the same as a map shows them, and their columns."""
     globe, plane = [table.find(*names) for names in _ON_THE_GLOBE], [name for name in map(table.find, "xyz") if name]
     named = globe if all(globe) else plane
     others = [column for column in table.frame if column.name not in named]
@@ -227,7 +233,11 @@ def _points(table: Table, sensors: list[str]) -> tuple[np.ndarray, np.ndarray]:
             raise table.error(at, "the coordinate is missing", axis.name)
     points = np.array([axis.to_numpy() for axis in axes]).T
     if not all(globe):
-        return points, points
+        return points, points, [axis.name for axis in axes]
     north, east = np.radians(points.T)
     sphere = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-    return sphere, np.column_stack([(east - east.mean()) * np.cos(north.mean()), north - north.mean()])
+    return (
+        sphere,
+        np.column_stack([(east - east.mean()) * np.cos(north.mean()), north - north.mean()]),
+        [axis.name for axis in axes],
+    )

@@ -96,11 +96,11 @@ class SignalData:
 
 
 def _is_numeric(table: Table, column: pl.Series) -> bool:
-    """A few stray words leave it so, and are an error when it is read."""
+    """Stray words leave it so, and are an error when it is read."""
     if not (column.dtype.is_numeric() or column.dtype in (pl.String, pl.Boolean, pl.Null)):
         return False
     numbers, wrong = try_numbers(table, column)
-    return wrong is None or numbers.count() > wrong.sum()
+    return wrong is None or 4 * numbers.count() > wrong.sum()
 
 
 def read_signals(
