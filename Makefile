@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/vicinal demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

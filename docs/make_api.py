@@ -8,6 +8,7 @@ import vicinal
 from vicinal.graph import builders, coarsening, estimation
 from vicinal.tasks.estimator import Classifier, Estimator
 from vicinal.tasks.graphs.estimators import GraphEstimator
+from vicinal.tasks.keywords import Keywords
 from vicinal.tasks.nodes.estimators import NodeEstimator
 from vicinal.tasks.one_graph import OneGraphEstimator
 from vicinal.tasks.pairs.edges import EdgeEstimator
@@ -16,6 +17,7 @@ from vicinal.tasks.signals.classifier import WholeSignalEstimator
 
 PAGE = Path(__file__).with_name("api.md")
 BASES = [
+    Keywords,
     Estimator,
     Classifier,
     OneGraphEstimator,
@@ -28,8 +30,9 @@ BASES = [
 # Other methods of these classes serve the estimators, and may change.
 METHODS = {
     "GraphData": "from_networkx from_pyg to_networkx to_pyg to_scipy graph ids nodes summary",
-    "Graph": "from_edges from_edge_index from_scipy from_dense edges edge_index to_scipy to_dense n_edges weight edge_ids "
-    "degree to with_weights reversed symmetrized with_self_loops normalized subgraph permute block",
+    "Graph": "from_edges from_edge_index from_scipy from_dense edges edge_index to_scipy to_dense "
+    "n_edges weight edge_ids degree to with_weights reversed symmetrized with_self_loops normalized subgraph permute "
+    "block",
     "GraphSet": "graph ids columns summary",
     "SignalData": "",
     "Store": "load summary",
@@ -56,7 +59,7 @@ def prose(item):
 
 
 def entry(item):
-    is_plain = inspect.isclass(item) and issubclass(item, Estimator | Exception)
+    is_plain = inspect.isclass(item) and issubclass(item, Keywords | Exception)
     lines = [f"### `{item.__name__}{'' if is_plain else arguments(item)}`", prose(item)]
     methods = []
     for name in METHODS.get(item.__name__, " ".join(vars(item)) if inspect.isclass(item) else "").split():

@@ -1,5 +1,8 @@
 """The search, its ensemble and its trees."""
 
+import itertools
+import signal
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 import vicinal
 from vicinal import Graph, GraphData, NodeClassifier, NodeRegressor
 from vicinal.data.targets import ClassTarget
-from vicinal.training import search
+from vicinal.training import loop, search
 from vicinal.training.aggregates import labels_around
 from vicinal.training.objectives import Classification
 from vicinal.training.stopping import Validation, is_hopeless
@@ -107,6 +110,24 @@ def test_effort_and_keywords_decide_what_is_tried(network):
     assert set() == tried(hidden=8) == tried(model="sage") < tried(effort="low") < tried() < tried(effort="high")
     with pytest.raises(vicinal.InputError, match="--effort must be one of"):
         tried(effort="heroic")
+
+
+@pytest.mark.parametrize("epoch", [5, 45, 200])
+def test_a_search_that_is_stopped_keeps_a_model_and_resumes_to_the_same_one(epoch, network, tmp_path, monkeypatch):
+    data, count, validated = vicinal.read_graph(network[1], network[0]), itertools.count(), loop._Training._validated
+    keywords = {"checkpoint": tmp_path / "c", "checkpoint_every": 1000, **QUICK}
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            loop._Training,
+            "_validated",
+            lambda self: (next(count) == epoch and signal.raise_signal(signal.SIGINT)) or validated(self),
+        )
+        with pytest.raises(KeyboardInterrupt):
+            (stopped := NodeClassifier(**keywords)).fit(data, "status")
+    assert stopped.predict(data).height == 600
+    assert stopped.scores_["test"]["auc"]["value"] > 0.7
+    resumed, whole = (NodeClassifier(**each).fit(data, "status") for each in (keywords | {"resume": True}, QUICK))
+    assert_frame_equal(resumed.predict(data), whole.predict(data), check_exact=True)
 
 
 def test_a_run_gives_up_only_when_it_cannot_catch_up():

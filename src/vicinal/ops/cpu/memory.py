@@ -1,6 +1,7 @@
 """Memory for results."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ def _aligned(n_bytes: int) -> np.ndarray:
     return padded[skip : skip + n_bytes]
 
 
+def _idle_bytes(idle: dict[int, list[np.ndarray]] = _idle) -> int:
+    return sum(size * len(blocks) for size, blocks in list(idle.items()))
+
+
 class _Lease:
     """Lends a block to an array, and takes it back when the last view of that has gone."""
 
@@ -43,17 +48,18 @@ class _Lease:
         try:
             self.block = self.home.pop()
         except IndexError:
-            if sum(size * len(blocks) for size, blocks in list(_idle.items())) > _MOST_IDLE / 4:
-                release()  # the work has changed its shape
+            if _idle_bytes() > _MOST_IDLE / 4:
+                _release()  # the work has changed its shape
             self.block = _aligned(size)
         self.__array_interface__ = self.block.__array_interface__
 
-    def __del__(self, most: int = _MOST_IDLE) -> None:
-        if hasattr(self, "block") and len(self.home) * len(self.block) < most:
+    def __del__(self, most: int = _MOST_IDLE, idle_bytes: Callable[[], int] = _idle_bytes) -> None:
+        """The module's names may be gone when Python exits, so they come as defaults."""
+        if hasattr(self, "block") and idle_bytes() < most:
             self.home.append(self.block)
 
 
-def release() -> None:
+def _release() -> None:
     for blocks in list(_idle.values()):
         blocks.clear()
 

@@ -21,7 +21,7 @@ from vicinal.models.portfolios import GRAPH_PORTFOLIO
 from vicinal.storage import PathLike
 from vicinal.tasks.estimator import Classifier, Estimator
 from vicinal.tasks.explaining.graphs import explain_graph
-from vicinal.tasks.findings import Findings, Predicted, held_out_rows, scatter_of, some_of
+from vicinal.tasks.findings import Predicted, scatter_of, some_of
 from vicinal.tasks.graphs.fitting import Fitter, Trained
 from vicinal.tasks.graphs.model import GraphModel
 from vicinal.tasks.graphs.training import GraphProblem, Shape, over_batches
@@ -103,12 +103,7 @@ class GraphEstimator(Estimator):
             if self.report is not None:
                 vectors = over_batches(final.network.embed, fitter.prepared(final.recipe), rows)
                 scatter = scatter_of("graphs", vectors, supervision.targets[0], supervision.labels[rows])
-            self._findings = Findings(
-                metric,
-                objective.sign(metric),
-                held_out_rows(supervision.targets, supervision.labels, held_out),
-                scatter,
-            )
+            self._note(objective, metric, supervision, held_out, scatter)
         return self
 
     def predict(self, data: GraphSet) -> pl.DataFrame:

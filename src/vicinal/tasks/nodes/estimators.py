@@ -21,7 +21,7 @@ from vicinal.models.portfolios import node_portfolio
 from vicinal.storage import PathLike
 from vicinal.tasks.estimator import Classifier
 from vicinal.tasks.explaining.nodes import explain_node
-from vicinal.tasks.findings import Findings, Predicted, held_out_rows, scatter_of, some_of
+from vicinal.tasks.findings import Predicted, scatter_of, some_of
 from vicinal.tasks.nodes.fitting import Fit, NodeFitter
 from vicinal.tasks.nodes.members import NetworkMember
 from vicinal.tasks.nodes.model import NodeModel
@@ -70,9 +70,7 @@ class NodeEstimator(OneGraphEstimator):
             data = data.load()
             fitter = NodeFitter(data, supervision, problem, recipe, self.inductive, self._label)
         searches = self._can_search(data, supervision)
-        edge_encoder, edge_notes = None, list[str]()
-        if (recipe.uses_edge_features or (searches and data.edge_columns)) and isinstance(fitter.seen, GraphData):  # type: ignore[union-attr]
-            edge_encoder, edge_notes = EdgeEncoder.fit(fitter.seen)
+        edge_encoder, edge_notes = _edge_encoder(fitter.seen, recipe, searches, budget)
         summary += self._say([*notes, *edge_notes, *supervision.notes])
 
         with self._session(data, *supervision.arrays) as session, data.naming_edges():
@@ -97,7 +95,7 @@ class NodeEstimator(OneGraphEstimator):
                 *(each for each in (ensemble.members if ensemble else []) if isinstance(each, NetworkMember)),
             ]
             takes_edges = any(each.recipe.uses_edge_features for each in networks)
-            unused = data.edge_columns if isinstance(data, GraphData) and not fit.candidates else []
+            unused = data.edge_columns if isinstance(data, GraphData) and not (fit.candidates and edge_encoder) else []
             remarks = self._remarks(data, fit.encoder, lead.network, lead.recipe, fit.run, unused)
             summary += [*fit.notes, *self._say(remarks[: -1 if fit.candidates else None])]
             self.history_ = fit.run.history
@@ -128,12 +126,7 @@ class NodeEstimator(OneGraphEstimator):
                     embedding=True,
                 )
                 scatter = scatter_of("nodes", vectors, supervision.targets[0], supervision.labels[rows])
-            self._findings = Findings(
-                metric,
-                objective.sign(metric),
-                held_out_rows(supervision.targets, supervision.labels, held_out),
-                scatter,
-            )
+            self._note(objective, metric, supervision, held_out, scatter)
         return self
 
     def _can_search(self, data: NodeData, supervision: Supervision) -> bool:
@@ -203,6 +196,15 @@ class NodeRegressor(NodeEstimator):
     """Predicts a number for each node, or several. See :class:`NodeEstimator` for the keywords."""
 
     _kind = "regressor"
+
+
+def _edge_encoder(data: NodeData, recipe: Recipe, searches: bool, budget: int) -> tuple[EdgeEncoder | None, list[str]]:
+    """A search tries the edge columns only if they take a small part of the memory."""
+    if not isinstance(data, GraphData) or not (recipe.uses_edge_features or (searches and data.edge_columns)):
+        return None, []
+    encoder, notes = EdgeEncoder.fit(data)
+    is_affordable = encoder is None or 32 * data.graph.n_edges * len(encoder.sources()) <= budget
+    return (encoder, notes) if recipe.uses_edge_features or is_affordable else (None, [])
 
 
 def request_for(data: NodeData, target: Any, split: Any) -> tuple[Request, np.ndarray | None]:

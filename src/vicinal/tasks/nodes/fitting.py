@@ -33,6 +33,7 @@ from vicinal.training.view import NodeData, View
 _WORTH_THE_TIE = 0.95  # community features tie the model down, so they must lead clearly or cut the loss to this
 _FEW_VALIDATION_ROWS, _FOLDS = 60, 4
 _TREE_BYTES = 6000  # for each node
+_MOST_TREE_OUTPUTS = 1000
 _ROUNDS_UNWATCHED = 100
 
 
@@ -147,15 +148,18 @@ class NodeFitter:
         """None if the graph is too large to train on whole."""
         assert isinstance(self.data, GraphData)
         search = NodeSearch(self.problem, self.data, *self._views(encoders[0], edges), self._splits(), self.label)
-        if not search.fits(self.recipe) or _TREE_BYTES * self.data.graph.n_nodes > self.problem.budget:
+        if not search.fits(self.recipe) or not self._affords_trees():
             return None
-        encoder = encoders[0] if len(encoders) == 1 else self.alone(encoders, None, "features").encoder
-        if encoder is not encoders[0]:
-            search = NodeSearch(self.problem, self.data, *self._views(encoder, edges), search.splits, self.label)
+        probe = None if len(encoders) == 1 else self.alone(encoders, None, "features")
         if current_session().has_stopped:
-            raise KeyboardInterrupt
+            return probe
+        if (encoder := probe.encoder if probe else encoders[0]) is not encoders[0]:
+            search = NodeSearch(self.problem, self.data, *self._views(encoder, edges), search.splits, self.label)
         is_blind = encoder.structure is None  # or else even a network without edges knows the graph
-        search.run({name if is_blind or name != NO_GRAPH else "mlp": each for name, each in candidates.items()}, effort)
+        with current_session().stopping_gently():
+            search.run(
+                {name if is_blind or name != NO_GRAPH else "mlp": each for name, each in candidates.items()}, effort
+            )
         factors = search.blended(*search.entries)
         plain, listed = search.ensemble(factors, None), search.listed(factors)
         rivals = {"no_graph": NO_GRAPH, "trees": TREES}
@@ -175,6 +179,11 @@ class NodeFitter:
             {key: partial(search.alone, name) for key, name in rivals.items() if name in search.entries},
             listed,
         )
+
+    def _affords_trees(self) -> bool:
+        n_outputs = self.problem.objective.n_outputs
+        needed = (_TREE_BYTES + 40 * n_outputs) * self.data.graph.n_nodes + 2 * TREE_ROUNDS * 512 * n_outputs
+        return isinstance(self.data, GraphData) and n_outputs <= _MOST_TREE_OUTPUTS and needed <= self.problem.budget
 
     def _splits(self) -> list[Split]:
         """Validation rows that are few, and not the user's choice, are pooled with the training rows and folded."""
@@ -213,11 +222,7 @@ class NodeFitter:
             view = View(Graph.from_edges([], [], x.shape[0]), x)
             trained = problem.train(recipe, view, split.train, view, split.val, self.label("without the graph"))
             guesses["no_graph"] = objective.predictions(problem.outputs(trained, view, rows))
-        if (
-            not fit.rivals
-            and isinstance(self.data, GraphData)
-            and _TREE_BYTES * self.data.graph.n_nodes <= problem.budget
-        ):
+        if not fit.rivals and self._affords_trees():
             trees = TreeMember.fit(
                 problem,
                 fit.seen,

@@ -79,7 +79,7 @@ class NodeSearch:
             and len(self.splits[0].train) > FEW_LABELS * self.data.graph.n_nodes
         ):
             self._grow(TREES_WITH_LABELS, self.data)
-        leader = self.race.best
+        leader, session.has_stopped = self.race.best, session.is_asked_to_stop
         for _ in range(1, _SEEDS[effort] if len(self.splits) == 1 else 1):
             left -= 3 * self._work(leader.recipe, len(leader.run.history))  # another seed is worth less than a recipe
             if left > 0 and not session.has_stopped:
@@ -114,7 +114,8 @@ class NodeSearch:
                 entry.runs.append(trained.run)
             sizes = [whole.x.shape[1], problem.objective.n_outputs, whole.edge_width]
             members.append(NetworkMember(recipe, weights_of(trained.network), sizes))
-        self._enter(name, entry, members)
+        if not (entry.members and current_session().has_stopped):  # a seed cut short would spoil the others
+            self._enter(name, entry, members)
         return None, replace(entry.runs[-1], overall=self.judge(entry.held_out))
 
     def _grow(self, name: str, data: GraphData | None) -> None:

@@ -20,7 +20,7 @@ from vicinal.errors import InputError
 from vicinal.models import EDGE_MODELS, PairNetwork, Recipe
 from vicinal.models.portfolios import EDGE_PORTFOLIO
 from vicinal.tasks.estimator import Classifier
-from vicinal.tasks.findings import Findings, held_out_rows, scatter_of, some_of
+from vicinal.tasks.findings import scatter_of, some_of
 from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
 from vicinal.tasks.pairs.edge_model import EdgeInputs, EdgeModel, Sight, Sights, in_order, outputs_of
 from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, node_vectors
@@ -182,9 +182,7 @@ class EdgeEstimator(OneGraphEstimator):
             if self.report is not None:
                 vectors = node_vectors(trained.network, recipe, seen.of(parts.train[:1], -1).view, problem.budget)
                 scatter = scatter_of("nodes", vectors[some_of(data.graph.n_nodes)])
-            self._findings = Findings(
-                metric, objective.sign(metric), held_out_rows(supervision.targets, fitter.labels, held_out), scatter
-            )
+            self._note(objective, metric, supervision, held_out, scatter)
         return self
 
     def predict(self, data: GraphData) -> pl.DataFrame:

@@ -24,7 +24,6 @@ from vicinal.models import SIGNAL_MODELS, Recipe
 from vicinal.models.portfolios import SIGNAL_PORTFOLIO
 from vicinal.storage import storable
 from vicinal.tasks.estimator import Classifier, restored
-from vicinal.tasks.findings import Findings, held_out_rows
 from vicinal.tasks.signals.base import SignalEstimator, check_signals
 from vicinal.training.loop import Run, in_batches, train, weights_of
 from vicinal.training.objectives import objective_for
@@ -166,16 +165,16 @@ class WholeSignalEstimator(SignalEstimator):
                     "trivial": objective.trivial(labels[parts.train], len(rows)),
                     "no_graph": predicted(blind, rows),
                 }
-                scores["baselines"] = {name: objective.score(labels[rows], each) for name, each in guesses.items()}
+                baselines = {name: objective.score(labels[rows], each) for name, each in guesses.items()}
+                scores |= {} if session.has_stopped else {"baselines": baselines}
             if self.refit and not session.has_stopped:
                 again = replace(model, recipe=replace(best.recipe, epochs=run.kept_epoch))
-                network = trained(again, *supervision.every_label(), parts.val[:0], "refit")[0]
-                sharpen(network.head, factor)
+                refitted = trained(again, *supervision.every_label(), parts.val[:0], "refit")[0]
+                sharpen(refitted.head, factor)
+                network = network if session.has_stopped else refitted
             summary += self._say([*race.remarks(), f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
             self.history_, self.fitted_ = run.history, replace(model, weights=weights_of(network), scores=scores)
-            self._findings = Findings(
-                metric, objective.sign(metric), held_out_rows(supervision.targets, labels, held_out)
-            )
+            self._note(objective, metric, supervision, held_out)
         return self
 
     def predict(self, data: SignalData) -> pl.DataFrame:

@@ -150,11 +150,13 @@ class Forecaster(SignalEstimator):
                     blind = race.train(alone, "without the graph")[0]
                 guesses = _simple_guesses(cutter, season) | {"no_graph": guesser(blind, cutter)}
                 scored = test if "test" in scores else val
-                scores["baselines"] = {name: scored.score(each) for name, each in guesses.items()}
+                baselines = {name: scored.score(each) for name, each in guesses.items()}
+                scores |= {} if session.has_stopped else {"baselines": baselines}
                 summary += self._say([f"the seasonal guess repeats the reading {season} steps before"])
             if self.refit and not session.has_stopped:
                 every, again = Stretch(cutter, window, len(series)), replace(recipe, epochs=run.kept_epoch)
-                network = train_forecaster(again, graph.graph, every, None, metric, self.seed, self._label("refit"))[0]
+                refitted = train_forecaster(again, graph.graph, every, None, metric, self.seed, self._label("refit"))[0]
+                network = network if session.has_stopped else refitted
             summary += self._say([*race.remarks(), f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
             self.history_ = run.history
             self.fitted_ = ForecastModel(
