@@ -232,6 +232,14 @@ def test_a_fairly_dense_matrix_is_multiplied_block_by_block(width):
     )
 
 
+@given(st.integers(1, 4500), *[st.sampled_from([1, 7, 8, 9, 16, 31, 33, 64, 65, 100, 600])] * 2)
+def test_dense_kernels_on_any_shape(n_rows, height, width):
+    x, weight, y = torch.randn(height, n_rows).T, torch.randn(height, width), torch.randn(n_rows, width)
+    for add in (None, y[0], y):
+        close(ops.dispatch.matmul(x, weight, add), x.double() @ weight.double() + (0 if add is None else add), 1e-3)
+    close(ops.dispatch.gram(x, y), x.double().T @ y.double(), 1e-3)
+
+
 @pytest.mark.parametrize("add_shape", [(9,), (5001, 9), (1, 9)])
 def test_tall_dense_product(add_shape):
     inputs = torch.randn(5001, 21), torch.randn(21, 9), torch.randn(add_shape)

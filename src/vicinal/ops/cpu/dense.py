@@ -1,91 +1,133 @@
 """Dense products in which one side has a row for every node.
 
-NumPy's BLAS, one block of rows to a thread, matches PyTorch's on square shapes and beats it on narrow ones.
+BLAS first copies both sides into panels and clears the result, which for a narrow matrix costs as much as the
+arithmetic; and on some processors it leaves the widest registers unused. Here six rows of the result stay in registers
+from their first term to their last, while the small side stays in the cache.
 """
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
+from llvmlite import binding
 from torch import Tensor
 
-from vicinal.ops.cpu import threads
-from vicinal.ops.cpu.memory import empty
-from vicinal.ops.replay import taped
+from vicinal.jit import kernel
+from vicinal.ops.cpu import simd, threads
+from vicinal.ops.cpu.memory import empty, flat
+from vicinal.ops.cpu.simd import load, multiply_add, splat, store
 
-_BLOCK = 2048  # rows
-_LEAST_WORK = 1 << 23  # multiply-adds in a block
-_MOST_PARTIAL_SUMS = 32
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread for as long as any caller is inside."""
-
-    def __init__(self) -> None:
-        self.lock, self.callers, self.limit = threading.Lock(), 0, ExitStack()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self.lock:
-            if self.callers == 0:
-                self.limit.enter_context(_blas().limit(limits=1))
-            self.callers += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.callers -= 1
-                if self.callers == 0:
-                    self.limit.close()
+_ROWS, _CHUNK = 6, 96
+_BLOCK, _MOST_BLOCKS = 2048, 32  # of the rows that a Gram matrix is summed over
+_MOST_CACHED = 1 << 18  # elements of the small side
+_LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16  # six such sums nearly fill the registers
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _tile(lanes: int) -> Callable[..., None]:
+    def tile(column: int, args: Any) -> None:
+        """``out[i] = add[i] + the sum over k of a[at + i * across + k * along] * b[k]``, for six rows i or fewer."""
+        row, last, a, at, across, along, b, n_terms, add, add_stride, out, width = args
+        r1, r2, r3, r4, r5 = (
+            min(row + 1, last),
+            min(row + 2, last),
+            min(row + 3, last),
+            min(row + 4, last),
+            min(row + 5, last),
+        )
+        s0, s1 = load(add, row * add_stride + column, lanes), load(add, r1 * add_stride + column, lanes)
+        s2, s3 = load(add, r2 * add_stride + column, lanes), load(add, r3 * add_stride + column, lanes)
+        s4, s5 = load(add, r4 * add_stride + column, lanes), load(add, r5 * add_stride + column, lanes)
+        for k in range(n_terms):
+            term, first = load(b, k * width + column, lanes), at + k * along
+            s0 = multiply_add(splat(a[np.uint64(first + row * across)], lanes), term, s0)
+            s1 = multiply_add(splat(a[np.uint64(first + r1 * across)], lanes), term, s1)
+            s2 = multiply_add(splat(a[np.uint64(first + r2 * across)], lanes), term, s2)
+            s3 = multiply_add(splat(a[np.uint64(first + r3 * across)], lanes), term, s3)
+            s4 = multiply_add(splat(a[np.uint64(first + r4 * across)], lanes), term, s4)
+            s5 = multiply_add(splat(a[np.uint64(first + r5 * across)], lanes), term, s5)
+        store(out, row * width + column, s0)
+        store(out, r1 * width + column, s1)
+        store(out, r2 * width + column, s2)
+        store(out, r3 * width + column, s3)
+        store(out, r4 * width + column, s4)
+        store(out, r5 * width + column, s5)
+
+    return tile
 
 
-_serial_blas = _SerialBlas()
+_six_rows = simd.tiled(_tile, _LANES)
 
 
-@taped
-def _run(block: Callable[..., None], bounds: list[int], out: np.ndarray) -> None:
-    with _serial_blas():
-        threads.run(block, bounds, out)
+@kernel
+def _rows(
+    start: int,
+    stop: int,
+    a: Any,
+    at: int,
+    across: int,
+    along: int,
+    b: Any,
+    n_terms: int,
+    add: Any,
+    stride: int,
+    width: int,
+    out: Any,
+) -> None:
+    for row in range(start, stop, _ROWS):
+        _six_rows(width, (row, stop - 1, a, at, across, along, b, n_terms, add, stride, out, width))
+
+
+def _suits(height: int, width: int) -> bool:
+    return width >= 8 and 0 < height * width <= _MOST_CACHED
 
 
 def matmul(x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
-    left, right = x.numpy(force=True), weight.contiguous().numpy(force=True)
-    out = empty(len(left), right.shape[1])
-    extra = None if add is None else np.broadcast_to(add.numpy(force=True), out.shape)
-
-    @np.errstate(all="ignore")
-    def block(start: int, stop: int, out: np.ndarray) -> None:
-        np.matmul(left[start:stop], right, out=out[start:stop])
-        if extra is not None:
-            out[start:stop] += extra[start:stop]
-
-    _run(block, _blocks(len(left), max(_BLOCK, _LEAST_WORK // max(right.size, 1))), out)
+    (n_terms, width), out = weight.shape, empty(len(x), weight.shape[1])
+    if not _suits(n_terms, width):
+        x, weight, result = x.detach(), weight.detach(), torch.from_numpy(out)
+        return torch.mm(x, weight, out=result) if add is None else torch.addmm(add.detach(), x, weight, out=result)
+    start, stride = (np.zeros(width, np.float32), 0) if add is None else (flat(add), width * (add.dim() - 1))
+    bounds = threads.split_evenly(len(x), n_terms * width // 8 + 1)
+    threads.run(_rows, bounds, flat(x), 0, n_terms, 1, flat(weight), n_terms, start, stride, width, out.reshape(-1))
     return torch.from_numpy(out)
 
 
 def gram(x: Tensor, y: Tensor) -> Tensor:
-    left, right = x.numpy(force=True), y.numpy(force=True)
-    bounds = _blocks(len(left), max(_BLOCK, -(-len(left) // _MOST_PARTIAL_SUMS)))
-    partial = np.empty((len(bounds) - 1, left.shape[1], right.shape[1]), np.float32)
+    """The blocks of rows don't depend on the thread count, and so neither does the result."""
+    (n_rows, height), width = x.shape, y.shape[1]
+    if width < 8 <= height:
+        return gram(y, x).T.contiguous()
+    if not _suits(height, width):
+        return x.T @ y
+    n_blocks = min(2 * -(-n_rows // (2 * _BLOCK)), _MOST_BLOCKS)
+    blocks, (spare, sums) = np.arange(n_blocks + 1) * n_rows // max(n_blocks, 1), empty(2, n_blocks, height * width)
+    threads.run(_gram, list(range(n_blocks + 1)), blocks, flat(x), height, flat(y), width, spare, sums)
+    return torch.from_numpy(sums).sum(0).view(height, width)
 
-    @np.errstate(all="ignore")
-    def block(start: int, stop: int, out: np.ndarray) -> None:
-        np.matmul(left[start:stop].T, right[start:stop], out=out[bounds.index(start)])
 
-    _run(block, bounds, partial)
-    return torch.from_numpy(partial).sum(0)
-
-
-def _blocks(n_rows: int, most: int) -> list[int]:
-    """An even number of equal blocks. They don't depend on the thread count, and so neither does the result."""
-    n_blocks = min(n_rows, 2 * -(-n_rows // (2 * most)))
-    return [n_rows * block // max(n_blocks, 1) for block in range(n_blocks + 1)]
+@kernel
+def _gram(start: int, stop: int, bounds: Any, x: Any, height: int, y: Any, width: int, spare: Any, out: Any) -> None:
+    """A chunk of rows at a time, from one buffer into the other, as tiles may overlap. The last lands in ``out``."""
+    for block in range(start, stop):
+        first, end = bounds[block], bounds[block + 1]
+        is_odd = (end - first + _CHUNK - 1) // _CHUNK % 2
+        so_far, result = (spare[block], out[block]) if is_odd else (out[block], spare[block])
+        for at in range(len(so_far)):
+            so_far[at] = 0
+        for row in range(first, end, _CHUNK):
+            _rows(
+                0,
+                height,
+                x,
+                row * height,
+                1,
+                height,
+                y[row * width :],
+                min(_CHUNK, end - row),
+                so_far,
+                width,
+                width,
+                result,
+            )
+            so_far, result = result, so_far
