@@ -167,12 +167,14 @@ def whole_processes(root):
     program = Path(sys.executable).with_name("vicinal")
     nodes, edges = datasets.DATA / "cora/nodes.csv.gz", datasets.DATA / "cora/edges.csv"
     tables, model, output = ["--nodes", nodes, "--edges", edges], root / "cora.vicinal", root / "predictions.csv"
-    fit = [program, "fit", "nodes", *tables, "--target", "label", "--model", "gcn", "-o", model]
+    auto = [program, "fit", "nodes", *tables, "--target", "label", "-o", model]
+    fit = [*auto, "--model", "gcn"]
     cache = {"NUMBA_CACHE_DIR": str(root / "kernels")}
     times = {
         "`vicinal --help`": seconds(program, "--help"),
         "`vicinal fit nodes --model gcn`, first run, compiling its kernels": seconds(*fit, repeats=1, **cache),
         "`vicinal fit nodes --model gcn`": seconds(*fit, **cache),
+        "`vicinal fit nodes`, which searches": seconds(*auto, **cache),
         "`vicinal predict`": seconds(program, "predict", model, *tables, "-o", output, **cache),
         "The usual PyG script": seconds(sys.executable, datasets.SHARED / "yardsticks.py", nodes, edges, output),
     }
