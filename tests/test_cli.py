@@ -65,7 +65,7 @@ def test_json_scores(cli, tables):
     )
     scores = json.loads(out)
     assert (status, list(scores), scores["model"]) == (0, ["model", "val", "test", "baselines", "verdict"], "gcn")
-    assert list(scores["baselines"]) == ["trivial", "no_graph"]
+    assert list(scores["baselines"]) == ["trivial", "no_graph", "trees"]
     assert scores["test"]["accuracy"]["low"] < scores["test"]["accuracy"]["value"] < scores["test"]["accuracy"]["high"]
     assert "classification, 2 classes" in err
 
