@@ -1,10 +1,12 @@
-"""Forecasts, faults and whole signals: python benchmarks/signals_accuracy.py [forecasts] [faults] [images]"""
+"""Signals: python benchmarks/signals_accuracy.py [forecasts] [faults] [false_alarms] [images]"""
 
+import itertools
 import sys
 import time
 
 import numpy as np
 import signals_data
+from scipy.signal import lfilter
 
 import vicinal
 from vicinal import read_signals
@@ -79,6 +81,19 @@ def faults():
         )
 
 
+def false_alarms():
+    """On generated normal operation: twelve sensors that mix four sources, which keep so much of their last value."""
+    for n_rows, memory in itertools.product((500, 3000), (0, 0.9, 0.99)):
+        rates = []
+        for seed in range(16):
+            random = np.random.default_rng(seed)
+            sources = lfilter([(1 - memory**2) ** 0.5], [1, -memory], random.normal(size=(n_rows + 3500, 4)), axis=0)
+            x = sources[500:] @ random.normal(size=(4, 12)) + 0.2 * random.normal(size=(n_rows + 3000, 12))
+            model = vicinal.FaultDetector(verbose=False).fit(read_signals(x[:n_rows]))
+            rates.append(model.predict(read_signals(x[n_rows:]))["alarm"].mean())
+        print(f"{n_rows} rows, memory {memory}: {np.mean(rates):.1%} false alarms on new rows")
+
+
 def images():
     pixels, digits = signals_data.mnist()
     split, on_grid = ["train"] * 8000 + ["test"] * 2000, read_signals(pixels, grid="28x28")
@@ -101,6 +116,6 @@ def images():
 
 
 if __name__ == "__main__":
-    for case in (faults, forecasts, images):
+    for case in (faults, false_alarms, forecasts, images):
         if case.__name__ in sys.argv or len(sys.argv) == 1:
             case()
