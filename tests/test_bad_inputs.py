@@ -18,6 +18,7 @@ import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import vicinal
 from vicinal.cli import main
 from vicinal.data.synthetic import computer_network, factory, factory_pipes
 
@@ -176,3 +177,8 @@ def test_a_damaged_file(name, command, folder):
             assert not re.search(r"(?m),NaN(,|$)", (folder / "out").read_text().split("\n", 1)[-1])
 
     check()
+
+
+def test_a_stand_in_for_no_value_is_a_gap_to_the_filter():
+    data = vicinal.read_graph([[0, 1], [1, 2]], {"id": [0, 1, 2], "v": [1e308, 1e308, 2.5]})
+    assert vicinal.filter_columns(data, verbose=False)["v"].to_list() == pytest.approx([2.5] * 3, abs=1e-3)

@@ -9,6 +9,7 @@ import polars as pl
 from vicinal.data import GraphData
 from vicinal.data.cells import to_numbers
 from vicinal.data.columns import kind_of
+from vicinal.data.numbers import LARGEST
 from vicinal.data.rules import names
 from vicinal.errors import InputError, check_choice, listing
 from vicinal.report.figures import check_picture
@@ -45,6 +46,7 @@ def filter_columns(
         check_picture(plot)
     chosen = [table.column(name, " for --columns") for name in names(columns) or _numeric_columns(data)]
     x = np.array([to_numbers(table, column).to_numpy() for column in chosen]).T
+    x[abs(x) > LARGEST] = np.nan
     known = np.isfinite(x)
     if not known.all() and (filter not in _AVERAGING or laplacian == "symmetric"):
         row, at = np.argwhere(~known)[0]
