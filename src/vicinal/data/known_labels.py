@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 import scipy.sparse as sp
 
 from vicinal.data.graph_data import GraphData
+from vicinal.data.landmarks import packed_keys, places_among
 from vicinal.data.link_splits import pair_numbers
-from vicinal.data.linking import positions
 from vicinal.data.pair_features import COMMON, VALUE_PRODUCTS, VALUE_SUMS, shared
 from vicinal.storage import storable
 
@@ -37,14 +35,12 @@ class KnownLabels:
         values = values[:, np.argsort(-values.std(0), kind="stable")[:_MOST_VALUES]]
         pair = pair_numbers(ends)
         folds = (np.random.default_rng(seed).permutation(pair.max() + 1) % N_FOLDS)[pair]
-        keys = np.frombuffer(json.dumps(data.keys.gather(nodes).to_list()).encode(), np.uint8)
+        keys = packed_keys(data.keys.gather(nodes))
         return KnownLabels(keys, ends, (values / values.std(0).clip(0.1)).astype(np.float32), folds)
 
     def placed(self, data: GraphData) -> Labels:
         """Those whose edges these data have, in their numbering."""
-        nodes = (
-            positions(pl.Series(json.loads(self.keys.tobytes()), dtype=pl.String), data.keys).fill_null(-1).to_numpy()
-        )
+        nodes = places_among(self.keys, data.keys)
         ends, rows = nodes[self.ends], data.row_ends
         pair = pair_numbers(np.concatenate([rows, ends.clip(0)], 1))
         of_rows, own = pair[: rows.shape[1]], pair[rows.shape[1] :]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 import torch
-from torch import Tensor
 
 from vicinal import ops
 from vicinal.data.structure import simple_matrix
 from vicinal.graph import Graph
 from vicinal.storage import storable
+from vicinal.training.view import as_matrix
 
 _MOST_OWN, _MOST_AROUND, _DIRECTIONS = 192, 64, 32
 _FEW = 24  # columns, of which the extremes and sums are affordable too
@@ -30,7 +30,7 @@ class Aggregates:
 
     @staticmethod
     def fit(graph: Graph, x: ops.Features, rows: np.ndarray, aims: np.ndarray, seed: int) -> Aggregates:
-        matrix, width = _matrix(x), x.shape[1]
+        matrix, width = as_matrix(x), x.shape[1]
         centred = np.zeros((graph.n_nodes, aims.shape[1]), np.float32)
         centred[rows] = np.nan_to_num(aims - np.nanmean(aims, 0))
         lengths = (matrix * matrix).sum(axis=0).clip(1e-12)
@@ -48,7 +48,7 @@ class Aggregates:
 
     def of(self, graph: Graph, x: ops.Features) -> np.ndarray:
         """It reaches two hops."""
-        matrix, plain, walk = _matrix(x), graph.with_weights(None), _walk(graph)
+        matrix, plain, walk = as_matrix(x), graph.with_weights(None), _walk(graph)
         principal = torch.from_numpy(matrix @ self.directions)
         own, around = (torch.from_numpy(_dense(matrix[:, columns])) for columns in (self.own, self.around))
         around = torch.cat([around, principal, plain.degree().log1p()[:, None].float()], 1)
@@ -79,10 +79,6 @@ def labels_around(graph: Graph, nodes: np.ndarray, aims: np.ndarray) -> np.ndarr
 def _walk(graph: Graph) -> Graph:
     is_signed = graph.weighted and bool((graph.weight < 0).any())
     return (graph.with_weights(None) if is_signed else graph).normalized("random_walk")
-
-
-def _matrix(x: ops.Features) -> np.ndarray | sp.csr_array:
-    return x.cpu().numpy() if isinstance(x, Tensor) else x.to_scipy()
 
 
 def _dense(matrix: np.ndarray | sp.csr_array) -> np.ndarray:

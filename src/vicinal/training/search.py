@@ -67,6 +67,13 @@ class Race(Generic[Result]):
     def best(self) -> Trial[Result]:
         return max(self.trials, key=lambda trial: (trial.standing.merit, -trial.standing.loss))
 
+    def without_graph(self, recipe: Recipe) -> Result:
+        """For a baseline: a candidate that ignored the graph, or else this recipe, trained now."""
+        for trial in self.trials:
+            if trial.recipe.architecture is None:
+                return trial.result
+        return self.train(recipe, "without the graph")[0]
+
     def remarks(self) -> list[str]:
         return [f"auto chose {self.best.name} of {len(self.trials)} candidates, by the validation rows"] * (
             len(self.trials) > 1

@@ -72,3 +72,8 @@ def _by_community(graph: Graph) -> tuple[Graph, np.ndarray]:
 
 def gathered(x: ops.Features, rows: Any, device: torch.device) -> Any:
     return (ops.take_rows(x, rows) if isinstance(x, Tensor) else x[rows]).to(device)
+
+
+def as_matrix(x: ops.Features) -> Any:
+    """For NumPy and SciPy."""
+    return x.cpu().numpy() if isinstance(x, Tensor) else x.to_scipy()

@@ -19,6 +19,7 @@ from vicinal.models import Packed
 from vicinal.tasks.explaining.effects import Question, column_effects, explained, without_columns
 from vicinal.tasks.explaining.nodes import Say
 from vicinal.tasks.graphs.model import GraphModel
+from vicinal.training.view import as_matrix
 
 _MOST_NODES = 300  # of a larger graph, those with the most edges are tried
 
@@ -49,7 +50,7 @@ def explain_graph(
     columns: dict[str, float] = {}
     for part, sources in encoder.sources(graph).items():
         x = getattr(graph, part)
-        present = abs(x.numpy() if isinstance(x, torch.Tensor) else x.to_scipy()).sum(axis=0)
+        present = abs(as_matrix(x)).sum(axis=0)
         columns |= column_effects(sources, present, partial(without_some, part))
     tried = np.argsort(-graph.graph.degree(weighted=False).numpy(), kind="stable")[:_MOST_NODES]
     nodes = {node: effect(_without(graph, node)) for node in tried.tolist()}

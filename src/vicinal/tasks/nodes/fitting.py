@@ -26,7 +26,7 @@ from vicinal.tasks.nodes.members import Ensemble, Member, NetworkMember, TreeMem
 from vicinal.tasks.nodes.searching import TREE_ROUNDS, TREES, NodeSearch
 from vicinal.tasks.nodes.training import NodeProblem
 from vicinal.training.loop import Run, weights_of
-from vicinal.training.plan import Plan, Trained
+from vicinal.training.plan import Plan
 from vicinal.training.session import current_session
 from vicinal.training.view import NodeData, View
 
@@ -124,7 +124,7 @@ class NodeFitter:
         trained = problem.train(self.recipe, seen, split.train, whole, split.val, self.label(name), announce)
 
         def model(refit: bool) -> tuple[NetworkMember, None]:
-            member = self._member(trained, whole)
+            member = NetworkMember.of(trained, whole, problem.objective.n_outputs)
             return self._refitted(member, trained.run, whole) if refit else member, None  # type: ignore[return-value]
 
         return Fit(
@@ -137,10 +137,6 @@ class NodeFitter:
             model,
             [trained.plan.describe()],
         )
-
-    def _member(self, trained: Trained, view: View) -> NetworkMember:
-        sizes = [view.x.shape[1], self.problem.objective.n_outputs, view.edge_width]
-        return NetworkMember(trained.recipe, weights_of(trained.network), sizes)
 
     def searched(
         self, encoders: list[FeatureEncoder], edges: EdgeEncoder | None, candidates: dict[str, Recipe], effort: str

@@ -18,6 +18,8 @@ from vicinal.tasks.estimator import restored
 from vicinal.tasks.nodes.training import NodeProblem
 from vicinal.training.aggregates import Aggregates, labels_around
 from vicinal.training.inference import exact_outputs
+from vicinal.training.loop import weights_of
+from vicinal.training.plan import Trained
 from vicinal.training.trees import Forest
 from vicinal.training.view import View
 
@@ -30,6 +32,10 @@ class NetworkMember:
     recipe: Recipe
     weights: dict[str, np.ndarray]
     sizes: list[int]  # of the features, the outputs and the edges' features
+
+    @staticmethod
+    def of(trained: Trained, view: View, n_outputs: int) -> NetworkMember:
+        return NetworkMember(trained.recipe, weights_of(trained.network), [view.x.shape[1], n_outputs, view.edge_width])
 
     @cached_property
     def network(self) -> NodeNetwork:

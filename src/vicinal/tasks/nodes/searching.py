@@ -17,7 +17,7 @@ from vicinal.models import Recipe
 from vicinal.models.portfolios import NO_GRAPH
 from vicinal.tasks.nodes.members import Ensemble, Member, NetworkMember, TreeMember
 from vicinal.tasks.nodes.training import NodeProblem
-from vicinal.training.loop import Run, weights_of
+from vicinal.training.loop import Run
 from vicinal.training.plan import bytes_needed
 from vicinal.training.search import Race, blend, candidate
 from vicinal.training.session import current_session
@@ -112,8 +112,7 @@ class NodeSearch:
                 problem = replace(self.problem, seed=self.problem.seed + 1000 * len(entry.runs))
                 trained = problem.train(recipe, seen, split.train, whole, split.val, self.label(name))
                 entry.runs.append(trained.run)
-            sizes = [whole.x.shape[1], problem.objective.n_outputs, whole.edge_width]
-            members.append(NetworkMember(recipe, weights_of(trained.network), sizes))
+            members.append(NetworkMember.of(trained, whole, problem.objective.n_outputs))
         if not (entry.members and current_session().has_stopped):  # a seed cut short would spoil the others
             self._enter(name, entry, members)
         return None, replace(entry.runs[-1], overall=self.judge(entry.held_out))

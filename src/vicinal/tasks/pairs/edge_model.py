@@ -27,7 +27,7 @@ from vicinal.storage import storable
 from vicinal.tasks.estimator import restored
 from vicinal.tasks.pairs.training import decoded, node_vectors
 from vicinal.training.objectives import objective_for
-from vicinal.training.view import View
+from vicinal.training.view import View, as_matrix
 
 
 @storable("edge_inputs")
@@ -93,7 +93,7 @@ class Sights:
             if self.recipe.uses_edge_features:
                 on_edges = torch.from_numpy(self.data.row_means() @ labels.of_rows()).float()
                 edges = on_edges if edges is None else torch.cat([edges, on_edges], 1)
-            view = View(view.graph, _as_features([_as_matrix(view.x), labels.of_nodes()], view.graph.n_nodes), edges)
+            view = View(view.graph, _as_features([as_matrix(view.x), labels.of_nodes()], view.graph.n_nodes), edges)
         return Sight(view, ends, torch.from_numpy(np.hstack(parts, dtype=np.float32)))
 
     @cached_property
@@ -107,13 +107,9 @@ class Sights:
         on_rows = sp.hstack(
             [self._own, np.ones((self._own.shape[0], 1)), *([] if labels is None else [labels.of_rows()])]
         )
-        x = sp.block_diag([sp.csr_array(_as_matrix(self._view.x)), on_rows], "csr", np.float32)
+        x = sp.block_diag([sp.csr_array(as_matrix(self._view.x)), on_rows], "csr", np.float32)
         nodes = self.data.graph.n_nodes + rows
         return Sight(View(self._augmented, torch.from_numpy(x.toarray())), np.array([nodes, nodes]), None)
-
-
-def _as_matrix(x: ops.Features) -> Any:
-    return x.numpy() if isinstance(x, Tensor) else x.to_scipy()
 
 
 def _as_features(parts: list[Any], n_rows: int) -> ops.Features:

@@ -158,8 +158,7 @@ class WholeSignalEstimator(SignalEstimator):
             scores: dict[str, Any] = {"model": self.model.lower(), **race.listed(objective.sign(metric))}
             scores |= {name: objective.score(labels[rows], own) for name, (rows, own) in held_out.items()}
             if self.baselines and held_out and not session.has_stopped:
-                blind = next((trial.result for trial in race.trials if trial.recipe.architecture is None), None)
-                blind = blind or race.train(replace(best.recipe, architecture=None, options={}), "without the graph")[0]
+                blind = race.without_graph(replace(best.recipe, architecture=None, options={}))
                 rows = [*held_out.values()][-1][0]
                 guesses = {
                     "trivial": objective.trivial(labels[parts.train], len(rows)),

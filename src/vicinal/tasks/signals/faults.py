@@ -81,8 +81,7 @@ class FaultDetector(SignalEstimator):
         if n_train < _LEAST_STEPS or len(held_out) - start < _LEAST_STEPS // 3:
             raise InputError(
                 f"learning normal operation takes {_LEAST_STEPS} steps, and setting the threshold {_LEAST_STEPS // 3} "
-                "more; "
-                f"there are {n_train:,} and {len(held_out) - start:,}"
+                f"more; there are {n_train:,} and {len(held_out) - start:,}"
             )
         train, lags = series.head(n_train), recipe.layers if recipe.architecture == "linear" else 2
         with self._session(data):

@@ -106,10 +106,9 @@ class Forecaster(SignalEstimator):
         window = self.window or max(min(max(_WINDOW, self.horizon), n_train // 3), 1)
         if n_train < window + self.horizon + 2:
             raise InputError(
-                f"{data.table.name} has {max(n_train, 0):,} steps to train on, of {len(series):,}. A window of "
-                f"{window} and a "
-                f"horizon of {self.horizon} need at least {window + self.horizon + 2}; see --window, --horizon and "
-                "--test-share"
+                f"{data.table.name} has {max(n_train, 0):,} steps to train on, of {len(series):,}. "
+                f"A window of {window} and a horizon of {self.horizon} need at least {window + self.horizon + 2}; "
+                "see --window, --horizon and --test-share"
             )
         season, is_clear = (self.season, True) if self.season else find_season(series.head(n_train), clock)
         uses_season = is_clear and season >= window and bool(self.season or not self.window)
@@ -144,10 +143,8 @@ class Forecaster(SignalEstimator):
             if test.end > test.start:
                 scores["test"] = test.score(guess, spread.bounds(_SCORED_INTERVAL))
             if self.baselines and not session.has_stopped:
-                blind = next((trial.result for trial in race.trials if trial.recipe.architecture is None), None)
-                if blind is None:
-                    alone = replace(FORECAST_MODELS["mlp"], epochs=min(FORECAST_MODELS["mlp"].epochs, recipe.epochs))
-                    blind = race.train(alone, "without the graph")[0]
+                alone = FORECAST_MODELS["mlp"]
+                blind = race.without_graph(replace(alone, epochs=min(alone.epochs, recipe.epochs)))
                 guesses = _simple_guesses(cutter, season) | {"no_graph": guesser(blind, cutter)}
                 scored = test if "test" in scores else val
                 baselines = {name: scored.score(each) for name, each in guesses.items()}
