@@ -246,6 +246,31 @@ def test_tall_dense_product(add_shape):
     same_values_and_gradients(ops.linear, lambda x, w, add: x @ w + add, *inputs, tolerance=1e-3)
 
 
+@pytest.mark.parametrize("shape", [(5001, 21), (2100, 500), (30, 4)])
+def test_projecting_on_a_basis(backend, shape):
+    inputs = torch.randn(shape), torch.randn(shape[0], 9)
+    same_values_and_gradients(ops.features.project, lambda basis, x: basis.T @ x, *inputs, tolerance=1e-3)
+
+
+def test_the_product_and_the_sum_of_pairs(backend):
+    same_values_and_gradients(
+        lambda a, b: torch.cat(ops.pairs.product_and_sum(a, b)),
+        lambda a, b: torch.cat([a * b, a + b]),
+        *torch.randn(2, 3000, 33).unbind(),
+    )
+
+
+@pytest.mark.parametrize("ours", [ops.linear, lambda x, w: ops.pairs.product_and_sum(x, x @ w)[0]])
+def test_second_derivatives_of_tall_products(ours):
+    x, weight = torch.randn(5001, 9), torch.randn(9, 9, requires_grad=True)
+
+    def curvature(function):
+        (slope,) = torch.autograd.grad(function(x, weight).square().mean(), weight, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), weight)[0]
+
+    close(curvature(ours), curvature(torch.mm if ours is ops.linear else lambda x, w: x * (x @ w)), 1e-3)
+
+
 @pytest.mark.parametrize("sizes", [(3, 40), (40, 3)])
 def test_propagate_in_either_order(backend, sizes):
     graph = random_graph(9, n_targets=6)

@@ -8,6 +8,7 @@ from torch.nn import Module, Parameter
 
 from vicinal import ops
 from vicinal.nn.linear import Linear
+from vicinal.ops.pairs import product_and_sum
 
 
 class DotDecoder(Module):
@@ -56,9 +57,10 @@ class MLPDecoder(Module):
 
     def forward(self, z: Tensor, source: Any, target: Any, features: Tensor | None = None) -> Tensor:
         first, second = (ops.take_rows(z, torch.as_tensor(end)) for end in (source, target))
-        h = self.product(first * second)
+        product, total = product_and_sum(first, second)
+        h = self.product(product)
         if self.of_target is None:
-            h = ops.linear(first + second, self.of_source.weight, h)
+            h = ops.linear(total, self.of_source.weight, h)
         else:
             h = ops.linear(second, self.of_target.weight, ops.linear(first, self.of_source.weight, h))
         if self.of_pair is not None and features is not None:

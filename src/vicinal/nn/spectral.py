@@ -10,6 +10,7 @@ from vicinal.errors import InputError
 from vicinal.graph import Graph
 from vicinal.graph.memo import memoised
 from vicinal.nn.base import Convolution, check_positive, glorot, zeros
+from vicinal.ops.features import project
 from vicinal.ops.sparse import check_rows
 from vicinal.spectral import fourier_basis
 
@@ -52,7 +53,7 @@ class SpectralConv(Convolution):
         check_rows(x, graph.n_nodes, "x")
         x = ops.dense(x, self.weight)
         vectors, mixing = _modes(graph.symmetrized(), self.frequencies, self.splines, x.device, self.weight.dtype)
-        spectrum = vectors.T @ x
+        spectrum = project(vectors, x)
         if self.splines and x.dim() == 2:  # for one signal, writing out the multipliers would be most of the work
             spectrum = (mixing[:, :, None] * spectrum[:, None]).flatten(1) @ self.weight.flatten(0, 1)
             return ops.linear(vectors, spectrum, self.bias)

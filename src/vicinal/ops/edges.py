@@ -15,7 +15,7 @@ from vicinal.graph.memo import memoised, untraced
 from vicinal.ops import dispatch
 from vicinal.ops.sparse import apply_matrix, check_graph, check_rows
 
-_CHUNK = 1 << 20  # elements of messages at once: they stay in a CPU's cache
+_CHUNK = 1 << 19  # elements of messages at once: they stay in a CPU's cache
 _GPU_CHUNK = 1 << 26
 
 

@@ -18,7 +18,7 @@ from vicinal.ops.sparse import apply_matrix, can_fuse, check_graph, check_rows, 
 
 Features: TypeAlias = Tensor | SparseMatrix
 
-_TALL = 4096  # rows from which a tuned back end's dense product repays its overhead
+_TALL, _LARGE = 4096, 1 << 20  # rows, or elements, from which a tuned back end's dense product repays its overhead
 
 
 def as_features(x: Features) -> Features:
@@ -41,6 +41,13 @@ def linear(x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
         return torch.addmm(add, x, weight)
     product = x @ weight
     return product if add is None else product + add.to(product.dtype)
+
+
+def project(basis: Tensor, x: Tensor) -> Tensor:
+    """``basis.T @ x``, where both have a row for each node."""
+    if x.dim() == 2 and len(x) == len(basis) and _suits_tuned_product(basis, x):
+        return _TallGram.apply(basis, x)
+    return basis.T @ x
 
 
 def propagate(graph: Graph, x: Features, weight: Tensor, add: Tensor | None = None) -> Tensor:
@@ -107,7 +114,7 @@ def _cheaper_to_aggregate_first(graph: Graph, x: Tensor, weight: Tensor) -> bool
 
 
 def _suits_tuned_product(x: Tensor, weight: Tensor) -> bool:
-    is_tall = x.dim() == 2 and x.shape[0] >= _TALL
+    is_tall = x.dim() == 2 and (x.shape[0] >= _TALL or (x.numel() >= _LARGE and x.shape[0] >= x.shape[1]))
     return is_tall and x.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled(x.device.type)
 
 
@@ -122,9 +129,23 @@ class _TallProduct(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (for_x, for_weight, for_add) = ctx.saved_tensors, ctx.needs_input_grad
         # Grad mode is on here only if a second derivative is wanted.
-        gram = (lambda x, y: x.T @ y) if torch.is_grad_enabled() else dispatch.gram
+        gram = _TallGram.apply if torch.is_grad_enabled() else dispatch.gram
         return (
             _TallProduct.apply(grad, weight.T, None) if for_x else None,
             gram(x, grad) if for_weight else None,
             gradient_of_addend(grad, ctx.add_dims) if for_add else None,
         )
+
+
+class _TallGram(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, y: Tensor) -> Tensor:
+        ctx.save_for_backward(x, y)
+        return dispatch.gram(x, y)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, y), (for_x, for_y) = ctx.saved_tensors, ctx.needs_input_grad
+        return _TallProduct.apply(y, grad.T, None) if for_x else None, _TallProduct.apply(
+            x, grad, None
+        ) if for_y else None

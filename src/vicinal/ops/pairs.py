@@ -30,6 +30,27 @@ def pair_dot(left: Tensor, right: Tensor, source: Any, target: Any) -> Tensor:
     )
 
 
+def product_and_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Of two matrices of one shape. PyTorch's own would spend most of their time first touching new memory."""
+    return _ProductAndSum.apply(a, b) if dispatch.is_tuned(a) and not torch.compiler.is_compiling() else (a * b, a + b)
+
+
+class _ProductAndSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(a, b)
+        return torch.mul(a, b, out=dispatch.empty_like(a)), torch.add(a, b, out=dispatch.empty_like(a))
+
+    @staticmethod
+    def backward(ctx: Any, of_product: Tensor, of_sum: Tensor) -> tuple[Tensor, ...]:
+        return tuple(
+            torch.addcmul(
+                of_sum, of_product, other, out=None if torch.is_grad_enabled() else dispatch.empty_like(other)
+            )
+            for other in ctx.saved_tensors[::-1]
+        )
+
+
 def top_pairs(left: Tensor, right: Tensor, k: int, barred: Graph | None = None) -> tuple[Tensor, Tensor]:
     """For each row of ``left``, the ``k`` greatest dot products with rows of ``right``, and which rows those are.
 

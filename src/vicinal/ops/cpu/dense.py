@@ -13,7 +13,7 @@ import torch
 from llvmlite import binding
 from torch import Tensor
 
-from vicinal.jit import kernel
+from vicinal.jit import inlined, kernel
 from vicinal.ops.cpu import simd, threads
 from vicinal.ops.cpu.memory import empty, flat
 from vicinal.ops.cpu.simd import load, multiply_add, splat, store
@@ -60,22 +60,11 @@ _six_rows = simd.tiled(_tile, _LANES)
 
 
 @kernel
-def _rows(
-    start: int,
-    stop: int,
-    a: Any,
-    at: int,
-    across: int,
-    along: int,
-    b: Any,
-    n_terms: int,
-    add: Any,
-    stride: int,
-    width: int,
-    out: Any,
+def _matmul(
+    start: int, stop: int, x: Any, weight: Any, n_terms: int, add: Any, stride: int, width: int, out: Any
 ) -> None:
     for row in range(start, stop, _ROWS):
-        _six_rows(width, (row, stop - 1, a, at, across, along, b, n_terms, add, stride, out, width))
+        _six_rows(width, (row, stop - 1, x, 0, n_terms, 1, weight, n_terms, add, stride, out, width))
 
 
 def _suits(height: int, width: int) -> bool:
@@ -89,7 +78,7 @@ def matmul(x: Tensor, weight: Tensor, add: Tensor | None) -> Tensor:
         return torch.mm(x, weight, out=result) if add is None else torch.addmm(add.detach(), x, weight, out=result)
     start, stride = (np.zeros(width, np.float32), 0) if add is None else (flat(add), width * (add.dim() - 1))
     bounds = threads.split_evenly(len(x), n_terms * width // 8 + 1)
-    threads.run(_rows, bounds, flat(x), 0, n_terms, 1, flat(weight), n_terms, start, stride, width, out.reshape(-1))
+    threads.run(_matmul, bounds, flat(x), flat(weight), n_terms, start, stride, width, out.reshape(-1))
     return torch.from_numpy(out)
 
 
@@ -116,18 +105,17 @@ def _gram(start: int, stop: int, bounds: Any, x: Any, height: int, y: Any, width
         for at in range(len(so_far)):
             so_far[at] = 0
         for row in range(first, end, _CHUNK):
-            _rows(
-                0,
-                height,
-                x,
-                row * height,
-                1,
-                height,
-                y[row * width :],
-                min(_CHUNK, end - row),
-                so_far,
-                width,
-                width,
-                result,
-            )
+            operands = x, row * height, 1, height, y[row * width :], min(_CHUNK, end - row)
+            for at in range(0, height, _ROWS):
+                _fetch(x, height, row + _CHUNK, at, height)
+                _fetch(y, width, row + _CHUNK, at, height)
+                _six_rows(width, (at, height - 1, *operands, so_far, width, result, width))
             so_far, result = result, so_far
+
+
+@inlined
+def _fetch(a: Any, width: int, row: int, done: int, height: int) -> None:
+    """A share of the next chunk. The tiles read down its columns, which the processor would not foresee."""
+    start, size = row * width, _CHUNK * width
+    for at in range(start + size * done // height, min(start + size * (done + _ROWS) // height, len(a)), 16):
+        simd.prefetch(a, at, 1)
