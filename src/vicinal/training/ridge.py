@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
@@ -18,7 +19,7 @@ from vicinal.training.similarity import Profiles
 MOST_GRAPHS = 6000  # the time is cubic, so a larger training set is sampled
 _MOST_FOR_CHOOSING = 1200
 _MOST_PATTERNS = 3  # of gaps in the targets, for choosing
-_AT_ONCE = 4096
+_AT_ONCE = 1024
 
 
 class Setting(NamedTuple):
@@ -65,17 +66,23 @@ class KernelRidge:
         scale, intercept = objective.calibrate(guesses[best], labels[rows])
         known = graphs[rows]
         known = Profiles(known.rounds[: best.depth + 1], known.vectors)
-        coefficients = _solve(_kernel(known, known, best.depth, best.overall, best.normalised), centred, best.penalty)
+        gram = torch.empty(len(rows), len(rows))
+        for part, block in zip(_pieces(known, np.arange(len(rows))), gram.split(_AT_ONCE), strict=True):
+            block.copy_(_kernel(part, known, best.depth, best.overall, best.normalised))
+        coefficients = _solve(gram, centred, best.penalty)
         return KernelRidge(known, best.depth, best.overall, best.normalised, scale * coefficients.numpy(), intercept)
 
     def outputs(self, graphs: Profiles, rows: np.ndarray) -> Tensor:
-        parts = (graphs[rows[start : start + _AT_ONCE]] for start in range(0, len(rows), _AT_ONCE))
         coefficients = torch.from_numpy(self.coefficients).double()
         sums = [
             _kernel(part, self.known, self.depth, self.overall, self.normalised).double() @ coefficients
-            for part in parts
+            for part in _pieces(graphs, rows)
         ]
         return (torch.cat(sums) + torch.from_numpy(self.intercept)).float()
+
+
+def _pieces(graphs: Profiles, rows: np.ndarray) -> Iterator[Profiles]:
+    return (graphs[rows[start : start + _AT_ONCE]] for start in range(0, len(rows), _AT_ONCE))
 
 
 def _kernel(left: Profiles, right: Profiles, depth: int, overall: float, normalised: bool) -> Tensor:
@@ -89,14 +96,17 @@ def _solve(gram: Tensor, aims: Tensor, penalty: float, *, leave_one_out: bool = 
     result = torch.full_like(aims, torch.nan if leave_one_out else 0)
     for at, is_known in enumerate(patterns.T[: _MOST_PATTERNS if leave_one_out else None]):
         rows, columns = torch.from_numpy(np.flatnonzero(is_known)), torch.from_numpy(np.flatnonzero(pattern_of == at))
-        system = gram.clone() if is_known.all() else gram[rows][:, rows]
+        system = gram if is_known.all() else gram[rows[:, None], rows]
+        diagonal = system.diagonal().clone()
         system.diagonal().add_(penalty)
         factor, failed = torch.linalg.cholesky_ex(system)
         while failed:  # rounding, among many equal graphs
             system.diagonal().mul_(1.01)
             factor, failed = torch.linalg.cholesky_ex(system)
+        system.diagonal().copy_(diagonal)
         own = aims[rows][:, columns]
-        solved = torch.cholesky_solve(own, factor)
+        halfway = torch.linalg.solve_triangular(factor, own, upper=False)  # cholesky_solve would copy the factor
+        solved = torch.linalg.solve_triangular(factor.T, halfway, upper=True)
         result[rows[:, None], columns] = (
             own - solved / torch.cholesky_inverse(factor).diag()[:, None] if leave_one_out else solved
         )

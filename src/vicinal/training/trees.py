@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -109,17 +110,22 @@ def _grown(
     bounds = threads.split_evenly(len(offered), 8 * len(rows) + 4 * n_bins * _LANES, 1)
     for level in range(depth):
         gains, cut = np.zeros((len(offered), 1 << level), np.float32), np.full((len(offered), 1 << level), n_bins - 1)
-        sums = np.empty((len(bounds), n_bins * _LANES << level), np.float32)
-        threads.run(_best_splits, bounds, np.array(bounds), bins, rows, offered, place, sketch, least, sums, gains, cut)
+        sums, wholes = np.empty((len(bounds), n_bins * _LANES << level), np.float32), _by_node(sketch, place, level)
+        given = bins, rows, offered, place, sketch, wholes, least
+        threads.run(_best_splits, bounds, np.array(bounds), *given, sums, gains, cut)
         best = gains.argmax(0)
         columns.append(offered[best])
         limits.append(cut[best, np.arange(len(best))])
         place = 2 * place + (bins[columns[-1][place], rows] > limits[-1][place])
-    totals = (
-        torch.zeros(1 << depth, n_outputs).index_add_(0, torch.from_numpy(place), each)
-        for each in (gradient, curvature)
+    slopes, curvatures = (_by_node(each.numpy(), place, depth) for each in (gradient, curvature))
+    return np.concatenate(columns), np.concatenate(limits), -_RATE * slopes / (curvatures + _PENALTY)
+
+
+def _by_node(values: np.ndarray, place: np.ndarray, level: int) -> np.ndarray:
+    members = sp.csc_array(
+        (np.ones(len(place), np.float32), place, np.arange(len(place) + 1)), (1 << level, len(place))
     )
-    return np.concatenate(columns), np.concatenate(limits), (-_RATE * next(totals) / (next(totals) + _PENALTY)).numpy()
+    return members @ values
 
 
 @inlined
@@ -137,11 +143,13 @@ def _best_splits(
     offered: Any,
     place: Any,
     sketch: Any,
+    wholes: Any,
     least: float,
     scratch: Any,
     gains: Any,
     cut: Any,
 ) -> None:
+    """The lowest bin, which holds most rows of a sparse column, is never added up: it is what the others leave."""
     n_nodes, own = gains.shape[1], 0
     while bounds[own] < start:
         own += 1
@@ -151,20 +159,22 @@ def _best_splits(
         for each in range(len(sums)):
             sums[each] = 0
         for row in range(len(rows)):
-            cell = place[row] * span + column[np.uint64(rows[row])] * 8
-            simd.store(sums, cell, simd.add(simd.load(sums, cell, 8), simd.load(sketch, row * 8, 8)))
+            own_bin = column[np.uint64(rows[row])]
+            if own_bin:
+                cell = place[row] * span + own_bin * 8
+                simd.store(sums, cell, simd.add(simd.load(sums, cell, 8), simd.load(sketch, row * 8, 8)))
         for node in range(n_nodes):
             first, last = node * span, (node + 1) * span - 8
-            for cell in range(first, last, 8):
-                simd.store(sums, cell + 8, simd.add(simd.load(sums, cell, 8), simd.load(sums, cell + 8, 8)))
-            whole, total = simd.load(sums, last, 8), sums[last + 7]
+            for cell in range(last, first + 8, -8):
+                simd.store(sums, cell - 8, simd.add(simd.load(sums, cell, 8), simd.load(sums, cell - 8, 8)))
+            whole, total = simd.load(wholes, node * 8, 8), wholes[node, 7]
             before = _worth(whole, total)
-            for cell in range(first, last, 8):
-                left, weight = simd.load(sums, cell, 8), sums[cell + 7]
+            for cell in range(first + 8, last + 8, 8):
+                right, weight = simd.load(sums, cell, 8), sums[cell + 7]
                 if weight > least and total - weight > least:
-                    gain = _worth(left, weight) + _worth(simd.subtract(whole, left), total - weight) - before
+                    gain = _worth(right, weight) + _worth(simd.subtract(whole, right), total - weight) - before
                     if gain > gains[at, node]:
-                        gains[at, node], cut[at, node] = gain, (cell - first) // 8
+                        gains[at, node], cut[at, node] = gain, (cell - first) // 8 - 1
 
 
 @kernel
