@@ -18,7 +18,7 @@ from vicinal.errors import InputError
 MAX_CHARACTERS = 2**31
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, as it may be a decimal mark
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_SAMPLE_LINES, _MOST_LINES_IN_A_CELL = 200, 10_000
+_SAMPLE_LINES, _SAMPLE_BYTES, _MOST_LINES_IN_A_CELL = 200, 1 << 20, 10_000
 _COMMENT = rb"(?:[#%](?:[ \t].*)?|##.*)"  # "#python" may well be an id
 
 
@@ -106,7 +106,8 @@ def _single_spaced(data: bytes) -> bytes:
 
 def _separator(data: bytes) -> str:
     """The one that cuts the most of the first lines into equally many cells."""
-    head = re.match(rb"(?:\s*+[^\n]++\n){0,%d}" % _SAMPLE_LINES, data)
+    n_lines = data.count(b"\n", 0, _SAMPLE_BYTES)  # of very long lines, a few past any title will do
+    head = re.match(rb"(?:\s*+[^\n]++\n){0,%d}" % min(_SAMPLE_LINES, 25 + n_lines), data)
     sample = re.sub(rb"(?m)^\s*\n", b"", head[0] if head else b"") or b"\n"
 
     def agreement(widths: np.ndarray) -> float:

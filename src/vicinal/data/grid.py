@@ -16,7 +16,7 @@ from vicinal.errors import InputError
 # Judges a first row, given the rows below. None: nothing tells, so it is taken for a header and the user is told.
 HeaderTest: TypeAlias = Callable[[list[str], pl.DataFrame], bool | None]
 
-_MOST_TITLE_ROWS = 20
+_MOST_TITLE_ROWS, _SAMPLE_CELLS = 20, 50_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ def to_table(name: str, grid: Grid, rules: Rules, has_header: HeaderTest) -> Tab
     rows, notes = _filled_rows(grid.cells), []
     if not len(rows):
         raise InputError(f"{name} is empty")
-    top = [_stripped(row) for row in grid.cells[rows[: _MOST_TITLE_ROWS + 50]].iter_rows()]
+    n_top = _MOST_TITLE_ROWS + min(2 + _SAMPLE_CELLS // grid.cells.width, 50)
+    top = [_stripped(row) for row in grid.cells[rows[:n_top]].iter_rows()]
     n_titles = _count_titles(top)
     if n_titles:
         notes.append(f"{name}: skipped a title, up to row {rows[n_titles - 1] + 1}")
