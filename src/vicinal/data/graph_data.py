@@ -14,18 +14,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
-import torch
 
 from vicinal.data.bipartite import link_sides, qualified
 from vicinal.data.cells import as_text
-from vicinal.data.linking import Linked, edge_header, end_columns, id_keys, link, positions, rows_of_ids
+from vicinal.data.given import feature_matrix, id_list, ids_and_columns
+from vicinal.data.linking import Linked, applicable, edge_header, end_columns, id_keys, link, positions, rows_of_ids
 from vicinal.data.rules import Rules
-from vicinal.data.sources import open_table, to_frame, to_series
+from vicinal.data.sources import open_table
 from vicinal.data.table import Table, first, folded
 from vicinal.data.wording import check_direction, count_edges, described, negative_weight, reworded
 from vicinal.errors import InputError
 from vicinal.graph import Graph
-from vicinal.graph.arrays import as_array, checked_csr
 
 
 class GraphData:
@@ -42,17 +41,19 @@ class GraphData:
         if not isinstance(graph, Graph) or graph.n_nodes != graph.n_targets:
             raise InputError(f"GraphData needs a square Graph, not {graph!r}")
         ids, table = ids_and_columns(ids, nodes, graph.n_nodes, "node")
-        self.features = None if features is None else _feature_matrix(features)
+        self.features = None if features is None else feature_matrix(features)
         if self.features is not None and self.features.shape[0] != graph.n_nodes:
             raise InputError(f"features has {self.features.shape[0]:,} rows, but there are {graph.n_nodes:,} nodes")
         self._linked = Linked(graph, ids, table, None, np.empty((2, 0), int), Rules(directed=graph.directed), [])
         self._origin: tuple[Table, Table | None, Rules] | None = None
 
     @classmethod
-    def of(cls, linked: Linked, origin: tuple[Table, Table | None, Rules] | None = None) -> GraphData:
+    def of(
+        cls, linked: Linked, origin: tuple[Table, Table | None, Rules] | None = None, features: Any = None
+    ) -> GraphData:
         """For the readers. ``origin`` is what it takes to read the tables again under other rules."""
         data = cls.__new__(cls)
-        data.features, data._linked, data._origin = None, linked, origin
+        data.features, data._linked, data._origin = features, linked, origin
         return data
 
     @classmethod
@@ -182,6 +183,11 @@ class GraphData:
         """How the tables were read, inferred choices included."""
         return self._linked.rules
 
+    @property
+    def has_weights(self) -> bool:
+        """Also if they are all 1."""
+        return self.graph.weighted or bool(self.rules.weight)
+
     def read_as(self, habits: Rules) -> GraphData:
         """The same tables, read as a model's training tables were."""
         data = self
@@ -238,17 +244,14 @@ class GraphData:
         part = Graph.from_edges(
             ends[0], ends[1], graph.n_nodes, weights, graph.directed, merge=self.rules.merge or "auto"
         )
-        data = GraphData.of(
-            replace(linked, graph=part, edges=linked.edges and linked.edges.take(rows), ends=ends, weights=weights)
-        )
-        data.features = self.features
-        return data
+        return self._with(graph=part, edges=linked.edges and linked.edges.take(rows), ends=ends, weights=weights)
 
     def with_edge_columns(self, ends: np.ndarray, columns: pl.DataFrame) -> GraphData:
         """For data from arrays: a row of columns for each of these edges, (2, rows)."""
-        data = GraphData.of(replace(self._linked, edges=Table("the edges", columns), ends=ends))
-        data.features = self.features
-        return data
+        return self._with(edges=Table("the edges", columns), ends=ends)
+
+    def _with(self, origin: Any = None, **changes: Any) -> GraphData:
+        return GraphData.of(replace(self._linked, **changes), origin, self.features)
 
     def unweighted_by(self, name: str) -> GraphData:
         """Read again, with the column of weights as an ordinary one."""
@@ -266,30 +269,20 @@ class GraphData:
         rows = np.flatnonzero((ends >= 0).all(0))
         tables = linked.nodes.take(nodes), linked.edges and linked.edges.take(rows)
         is_target = None if linked.is_target is None else linked.is_target[nodes]
-        data = GraphData.of(
-            Linked(graph, linked.ids.gather(nodes), *tables, ends[:, rows], linked.rules, [], None, is_target)
-        )
-        data.features = None if self.features is None else self.features[nodes]
-        return data
+        own = Linked(graph, linked.ids.gather(nodes), *tables, ends[:, rows], linked.rules, [], None, is_target)
+        return GraphData.of(own, features=None if self.features is None else self.features[nodes])
 
     def digest(self) -> str:
         """Tells other data from these, within one installation."""
         matrix, features = self.graph.matrix, self.features
         parts = [matrix.pattern.indptr.numpy(), matrix.pattern.indices.numpy(), matrix.dense_values().numpy(force=True)]
-        parts += (
-            []
-            if features is None
-            else [features]
-            if isinstance(features, np.ndarray)
-            else [features.data, features.indices]
-        )
+        if features is not None:
+            parts += [features] if isinstance(features, np.ndarray) else [features.data, features.indices]
         tables = [table.digest() for table in (self.node_table, self.edge_table) if table]
         return str([*(zlib.crc32(np.ascontiguousarray(part).data) for part in parts), *tables, self.rules])
 
     def without_weights(self) -> GraphData:
-        data = GraphData.of(replace(self._linked, graph=self.graph.with_weights(None)), self._origin)
-        data.features = self.features
-        return data
+        return self._with(self._origin, graph=self.graph.with_weights(None))
 
     def naming_edges(self) -> AbstractContextManager[None]:
         return reworded(self._negative_weight)
@@ -328,44 +321,3 @@ class GraphData:
 
     def __repr__(self) -> str:
         return f"GraphData({self.summary()[0]}; {len(self.node_table.columns)} node columns)"
-
-
-def ids_and_columns(ids: Any, columns: Any, count: int, role: str) -> tuple[pl.Series, Table]:
-    """For data given as arrays. The ids are by default the ``id`` column, or else 0, 1, 2..."""
-    table = Table(f"the {role} table", pl.DataFrame() if columns is None else to_frame(columns))
-    if ids is None and (name := table.find("id")):
-        ids, table = table.columns[name], table.without(name)
-    ids = to_series("id", np.arange(count) if ids is None else ids)
-    for name, n_rows in ((table.name, table.frame.height if table.columns else count), ("ids", len(ids))):
-        if n_rows != count:
-            raise InputError(f"{name} has {n_rows:,} rows, but there are {count:,} {role}s")
-    if ids.has_nulls() or ids.is_duplicated().any():
-        raise InputError(f"id {ids.filter(ids.is_null() | ids.is_duplicated())[0]!r} is missing or repeated")
-    return ids, table
-
-
-def id_list(ids: Any) -> pl.Series:
-    ids = to_series("id", [ids] if np.isscalar(ids) else ids)
-    if not len(ids):
-        raise InputError("no ids were given to predict for")
-    return ids
-
-
-def _feature_matrix(features: Any) -> np.ndarray | sp.csr_array:
-    if sp.issparse(features) or getattr(features, "layout", torch.strided) != torch.strided:
-        return checked_csr(features)
-    matrix = as_array(features)
-    if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "biuf":
-        raise InputError(f"features must be a matrix of numbers, not {matrix.dtype} of shape {matrix.shape}")
-    return matrix[:, None] if matrix.ndim == 1 else matrix
-
-
-def applicable(habits: Rules, edges: Table, nodes: Table | None) -> Rules:
-    """Remembered id and end columns are a preference: tables that lack them are read afresh."""
-    has_ends = edges.find(habits.edge_source) and edges.find(habits.edge_target)
-    return replace(
-        habits,
-        id=None if nodes is None else nodes.find(habits.id),
-        edge_source=edges.find(habits.edge_source) if has_ends else None,
-        edge_target=edges.find(habits.edge_target) if has_ends else None,
-    )

@@ -206,3 +206,14 @@ def positions(wanted: pl.Series, keys: pl.Series) -> pl.Series:
     """Where each wanted key is, or null."""
     index = keys.to_frame("key").with_row_index("position")
     return wanted.to_frame("key").join(index, on="key", how="left", maintain_order="left")["position"].cast(pl.Int64)
+
+
+def applicable(habits: Rules, edges: Table, nodes: Table | None) -> Rules:
+    """Remembered id and end columns are a preference: tables that lack them are read afresh."""
+    has_ends = edges.find(habits.edge_source) and edges.find(habits.edge_target)
+    return replace(
+        habits,
+        id=None if nodes is None else nodes.find(habits.id),
+        edge_source=edges.find(habits.edge_source) if has_ends else None,
+        edge_target=edges.find(habits.edge_target) if has_ends else None,
+    )

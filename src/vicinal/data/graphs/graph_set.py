@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from vicinal.data.graph_data import GraphData, ids_and_columns
+from vicinal.data.given import ids_and_columns
+from vicinal.data.graph_data import GraphData
 from vicinal.data.linking import Linked
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table

@@ -6,9 +6,17 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from vicinal.data.graph_data import applicable
 from vicinal.data.graphs.graph_set import Contents, GraphSet, packed
-from vicinal.data.linking import check_last_row, distinct_keys, end_columns, id_column, id_keys, link, positions
+from vicinal.data.linking import (
+    applicable,
+    check_last_row,
+    distinct_keys,
+    end_columns,
+    id_column,
+    id_keys,
+    link,
+    positions,
+)
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table, first
 from vicinal.errors import InputError

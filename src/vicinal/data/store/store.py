@@ -15,7 +15,8 @@ import torch
 
 from vicinal import memory
 from vicinal.data.cells import as_text
-from vicinal.data.graph_data import GraphData, id_list
+from vicinal.data.given import id_list
+from vicinal.data.graph_data import GraphData
 from vicinal.data.linking import Linked, rows_of_ids
 from vicinal.data.reading import check_named_columns
 from vicinal.data.rules import COLUMN_LISTS, Rules, stated_rules
