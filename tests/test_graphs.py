@@ -242,7 +242,7 @@ def test_a_scaffold_split_shares_no_scaffold(monkeypatch):
     from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
     seen = []
-    monkeypatch.setattr(GraphRegressor, "_held_out", lambda self, *rest: seen.append(rest[-1]) or ({}, {}))
+    monkeypatch.setattr("vicinal.tasks.graphs.estimators.predicted", lambda split, _: seen.append(split) or {})
     rings = pl.DataFrame({"smiles": [f"C1{'C' * n}C1{end}" for n in range(1, 13) for end in ENDS]}).with_row_index("y")
     GraphRegressor(model="gin", **QUICK).fit(read_graphs(rings), "y", "scaffold")
     parts = [{MurckoScaffoldSmiles(rings[int(row), 1]) for row in rows} for rows in vars(seen[0]).values()]

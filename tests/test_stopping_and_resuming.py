@@ -110,6 +110,16 @@ def test_ctrl_c_keeps_the_best_model_so_far(cli, command, tmp_path, at_step):
     assert not (tmp_path / "model.checkpoint").exists()
 
 
+def test_a_refit_that_is_cut_short_leaves_the_scored_model(network, at_step):
+    data, keywords = read_graph(network[1], network[0]), {"model": "gae", "epochs": 9, "verbose": False}
+    scored, stopped = vicinal.LinkPredictor(**keywords).fit(data), vicinal.LinkPredictor(refit=True, **keywords)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    at_step(len(scored.history_) + 3, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        stopped.fit(data)
+    assert stopped.embed(data).equals(scored.embed(data))
+
+
 def wait_for(path, *processes):
     while not path.exists():
         assert all(process.poll() is None for process in processes), [process.communicate() for process in processes]

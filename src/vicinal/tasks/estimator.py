@@ -23,16 +23,18 @@ from vicinal.errors import InputError, ModelFileError, NotFittedError, check_cho
 from vicinal.nn import Linear
 from vicinal.report.diagnostics import Scatter
 from vicinal.report.page import Page
-from vicinal.tasks.findings import Findings, Predicted, held_out_rows
-from vicinal.tasks.keywords import Keywords
+from vicinal.tasks.findings import Findings, Guesses, Predicted, held_out_rows
+from vicinal.tasks.keywords import Keywords, check_ranges
 from vicinal.training.loop import load_weights
 from vicinal.training.objectives import Objective, objective_for
 from vicinal.training.plan import Plan
 from vicinal.training.search import sharpen, sharpness
-from vicinal.training.session import Session
+from vicinal.training.session import Session, current_session
 from vicinal.training.team import Team
+from vicinal.training.verdict import verdict
 
 Data = TypeVar("Data", bound=GraphData | GraphSet | Store)
+Kept = TypeVar("Kept")
 Built = TypeVar("Built", bound=torch.nn.Module)
 
 _PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16}
@@ -48,6 +50,7 @@ class Estimator(Keywords):
 
     _kind: ClassVar[str | None] = None  # "classifier" or "regressor", as scikit-learn has it
     _works_in_teams: ClassVar[bool] = False
+    input_flag: ClassVar[str | None] = None  # that names its data, if those are not one graph's tables
 
     def __init_subclass__(cls) -> None:
         _ESTIMATORS.setdefault(cls.__name__, cls)
@@ -149,6 +152,33 @@ class Estimator(Keywords):
         sharpen(head, factor)
         return factor
 
+    def _scored(
+        self,
+        objective: Objective,
+        labels: np.ndarray,
+        held_out: Predicted,
+        rivals: Callable[[np.ndarray], Guesses],
+        verdict_by: str | None = None,
+    ) -> dict[str, Any]:
+        """Of each held-out part, and of the ``rivals`` on the last. Rivals that Ctrl-C cut short are left out."""
+        session = current_session()
+        scores: dict[str, Any] = {"model": self.model.lower()}
+        scores |= {name: objective.score(labels[rows], own) for name, (rows, own) in held_out.items()}
+        if self.baselines and held_out and not session.has_stopped:
+            rows, own = [*held_out.values()][-1]
+            guesses = rivals(rows)
+            if not session.has_stopped:
+                scores["baselines"] = {name: objective.score(labels[rows], each) for name, each in guesses.items()}
+                scores |= {"verdict": verdict(objective, verdict_by, labels[rows], own, guesses)} if verdict_by else {}
+        return scores
+
+    def _refitted(self, scored: Kept, refit: Callable[[], Kept]) -> Kept:
+        """What was scored stays, unless ``refit`` is set and runs to its end."""
+        if not self.refit or current_session().has_stopped:
+            return scored
+        refitted = refit()
+        return scored if current_session().has_stopped else refitted
+
     def _note(
         self,
         objective: Objective,
@@ -229,6 +259,7 @@ def load(path: storage.PathLike, *, device: str = "auto") -> Any:
     try:
         estimator = _ESTIMATORS[content["estimator"]](**content["params"], device=device)
         estimator.fitted_ = content["state"]
+        check_ranges({name: getattr(estimator.fitted_.recipe, name) for name in ("hidden", "layers", "dimensions")})
         estimator.network_.eval()  # building it checks the weights against the recipe
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         raise ModelFileError(f"{path} does not hold a model that this release of vicinal knows: {error}") from error

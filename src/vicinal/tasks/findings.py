@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from vicinal.data.splits import Split
 from vicinal.data.targets import ClassTarget, Target
 from vicinal.report.diagnostics import HeldOutRows, Scatter, draw_errors, draw_learning, draw_scatter
 from vicinal.training.loop import Epoch
@@ -15,6 +17,7 @@ _MOST_TARGETS = 4
 _MOST_DRAWN = 4000
 
 Predicted: TypeAlias = dict[str, tuple[np.ndarray, list[np.ndarray]]]  # for val and test: rows, and predictions
+Guesses: TypeAlias = dict[str, list[np.ndarray]]  # each baseline's predictions
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Findings:
             )
         figures |= {rows.title: draw_errors(rows) for rows in self.held_out}
         return figures | self.more | ({self.scatter.title: draw_scatter(self.scatter)} if self.scatter else {})
+
+
+def predicted(split: Split, predict: Callable[[np.ndarray], list[np.ndarray]]) -> Predicted:
+    return {name: (rows, predict(rows)) for name, rows in (("val", split.val), ("test", split.test)) if len(rows)}
 
 
 def held_out_rows(targets: list[Target], labels: np.ndarray, parts: Predicted) -> list[HeldOutRows]:

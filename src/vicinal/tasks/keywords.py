@@ -122,8 +122,7 @@ class Keywords:
             del given["patience"]
         else:
             recipe = replace(recipe, patience=None, stop_on_trend=False)
-        for name in given.keys() & _RANGES.keys():
-            check_range(name, given[name], *_RANGES[name])
+        check_ranges(given)
         if given.pop("seed", None) is None:
             raise InputError("--seed must be a whole number, not None")
         if self.norm == "none":
@@ -156,3 +155,9 @@ class Keywords:
             return torch.empty(0, device=self.device).device
         except (RuntimeError, AssertionError, TypeError, ImportError) as error:
             raise InputError(f"--device {self.device!r} cannot be used: {str(error).splitlines()[0]}") from error
+
+
+def check_ranges(settings: dict[str, Any]) -> None:
+    for name, limits in _RANGES.items():
+        if settings.get(name) is not None:
+            check_range(name, settings[name], *limits)

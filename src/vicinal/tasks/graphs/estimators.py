@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,7 +14,6 @@ from vicinal.data.folds import folds
 from vicinal.data.graphs import GraphSet
 from vicinal.data.graphs.encoding import SetEncoder
 from vicinal.data.rules import remembered
-from vicinal.data.splits import Split
 from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError, check_choice
 from vicinal.models import GRAPH_MODELS, Recipe
@@ -21,7 +21,7 @@ from vicinal.models.portfolios import GRAPH_PORTFOLIO
 from vicinal.storage import PathLike
 from vicinal.tasks.estimator import Classifier, Estimator
 from vicinal.tasks.explaining.graphs import explain_graph
-from vicinal.tasks.findings import Predicted, scatter_of, some_of
+from vicinal.tasks.findings import Predicted, predicted, scatter_of, some_of
 from vicinal.tasks.graphs.fitting import Fitter, Trained
 from vicinal.tasks.graphs.model import GraphModel
 from vicinal.tasks.graphs.training import GraphProblem, Shape, over_batches
@@ -42,6 +42,8 @@ class GraphEstimator(Estimator):
     cv: int | None = None
     readout: str | None = None
     batch_size: int | None = None
+
+    input_flag = "graphs"
 
     def fit(self, data: GraphSet, target: Any = None, split: Any = None) -> Self:
         """Train, and score on the held-out graphs.
@@ -66,15 +68,14 @@ class GraphEstimator(Estimator):
         encoder, notes = SetEncoder.fit(data, request.reserved, recipe)
         summary += self._say([*notes, *supervision.notes[: None if self.cv is None else 1]])
 
-        fitter, problem = (
-            Fitter(data, encoder, self._candidates(recipe, GRAPH_PORTFOLIO), device, self._searches()),
-            GraphProblem(supervision.labels, objective, metric, self.seed),
-        )
+        fitter = Fitter(data, encoder, self._candidates(recipe, GRAPH_PORTFOLIO), device, self._searches())
+        problem = GraphProblem(supervision.labels, objective, metric, self.seed)
         with self._session(data, *supervision.arrays) as session, data.contents.nodes.naming_edges():
             if self.cv is None:
                 trained = [fitter.fit(problem, supervision.split, self._label(self.model))]
-                scores, held_out = self._held_out(fitter, problem, trained[0], supervision.split)
-                scores |= trained[0].listed
+                held_out = predicted(supervision.split, partial(fitter.predict, trained[0], problem))
+                rivals = partial(fitter.baselines, problem, supervision.split)
+                scores = self._scored(objective, problem.labels, held_out, rivals) | trained[0].listed
             else:
                 trained, scores, held_out = self._cross_validated(fitter, problem, supervision, groups, by_scaffold)
             final = trained[0]
@@ -139,24 +140,6 @@ class GraphEstimator(Estimator):
             raise InputError(f"--cv makes its own folds. To use it, leave out the split: --ignore {request.split.name}")
         return replace(request, split=pl.repeat("train", len(request.columns[0]), eager=True).alias("split"))
 
-    def _held_out(
-        self, fitter: Fitter, problem: GraphProblem, trained: Trained, split: Split
-    ) -> tuple[dict[str, Any], Predicted]:
-        score, labels = problem.objective.score, problem.labels
-        parts = {
-            name: (rows, fitter.predict(trained, problem, rows))
-            for name, rows in (("val", split.val), ("test", split.test))
-            if len(rows)
-        }
-        scores: dict[str, Any] = {name: score(labels[rows], own) for name, (rows, own) in parts.items()}
-        if self.baselines and parts and not current_session().has_stopped:
-            rows = list(parts.values())[-1][0]
-            guesses = {
-                name: score(labels[rows], guess) for name, guess in fitter.baselines(problem, split, rows).items()
-            }
-            scores |= {} if current_session().has_stopped else {"baselines": guesses}
-        return scores, parts
-
     def _cross_validated(
         self,
         fitter: Fitter,
@@ -170,7 +153,7 @@ class GraphEstimator(Estimator):
         rows, labels, objective = supervision.split.train, problem.labels, problem.objective
         strata = np.zeros(len(rows)) if by_scaffold else supervision.strata
         splits = list(folds(rows, strata, rows if groups is None else groups[rows], self.cv, self.seed))
-        trained, guesses, values = [], [], []
+        trained, guesses, values, validated = [], [], [], []
         for number, split in enumerate(splits, 1):
             own = replace(problem, objective=objective.scaled_to(labels[split.train]), seed=self.seed + number)
             trained.append(fitter.fit(own, split, self._label(f"fold {number} of {self.cv}")))
@@ -180,27 +163,18 @@ class GraphEstimator(Estimator):
             guesses.append({"test": guess, **(fitter.baselines(own, split, split.test) if self.baselines else {})})
             if current_session().has_stopped:
                 return trained, {}, {}
+            validated += [fitter.predict(trained[-1], own, split.val)] if len(split.val) else []
             values.append(objective.value(problem.metric, labels[split.test], guess))
             self._say([f"fold {number} of {self.cv}: {problem.metric} {values[-1]:#.4g}"])
 
-        def pooled(parts: list[np.ndarray], predictions: list[list[np.ndarray]]) -> Any:
-            return objective.score(
-                labels[np.concatenate(parts)], [*map(np.concatenate, zip(*predictions, strict=True))]
-            )
-
-        scores = {name: pooled([each.test for each in splits], [each[name] for each in guesses]) for name in guesses[0]}
+        tested = np.concatenate([split.test for split in splits])
+        pooled = {name: _pooled([each[name] for each in guesses]) for name in guesses[0]}
+        scores = {name: objective.score(labels[tested], each) for name, each in pooled.items()}
         result = {"test": scores.pop("test"), "folds": {problem.metric: [None if np.isnan(v) else v for v in values]}}
-        if all(len(split.val) for split in splits):  # rows recur here, so the intervals are somewhat narrow
-            predictions = [
-                fitter.predict(each, replace(problem, objective=objective.scaled_to(labels[split.train])), split.val)
-                for each, split in zip(trained, splits, strict=True)
-            ]
-            result = {"val": pooled([split.val for split in splits], predictions), **result}
-        tested = (
-            np.concatenate([each.test for each in splits]),
-            [*map(np.concatenate, zip(*(each["test"] for each in guesses), strict=True))],
-        )
-        return trained, {**result, **({"baselines": scores} if scores else {})}, {"test": tested}
+        if len(validated) == len(splits):  # rows recur here, so the intervals are somewhat narrow
+            rows = np.concatenate([split.val for split in splits])
+            result = {"val": objective.score(labels[rows], _pooled(validated)), **result}
+        return trained, result | ({"baselines": scores} if scores else {}), {"test": (tested, pooled["test"])}
 
     def _remarks(self, fitter: Fitter, recipe: Recipe, final: Trained) -> list[str]:
         remarks = []
@@ -248,6 +222,10 @@ def request_for(graphs: GraphSet, target: Any, split: Any) -> tuple[Request, boo
     if by_scaffold or (split is None and "split" in map(str.lower, contents.rules.ignore or [])):
         request = replace(request, split=None)
     return request.only(graphs.readable), by_scaffold
+
+
+def _pooled(by_fold: list[list[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(of_target) for of_target in zip(*by_fold, strict=True)]
 
 
 def _check_data(data: GraphSet) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,10 +19,11 @@ from vicinal.data.supervision import Request, Supervision
 from vicinal.errors import InputError
 from vicinal.models import MODELS, Recipe
 from vicinal.models.portfolios import node_portfolio
+from vicinal.report.diagnostics import Scatter
 from vicinal.storage import PathLike
 from vicinal.tasks.estimator import Classifier
 from vicinal.tasks.explaining.nodes import explain_node
-from vicinal.tasks.findings import Predicted, scatter_of, some_of
+from vicinal.tasks.findings import scatter_of, some_of
 from vicinal.tasks.nodes.fitting import Fit, NodeFitter
 from vicinal.tasks.nodes.members import NetworkMember
 from vicinal.tasks.nodes.model import NodeModel
@@ -29,8 +31,6 @@ from vicinal.tasks.nodes.searching import FEW_LABELS
 from vicinal.tasks.nodes.training import NodeProblem
 from vicinal.tasks.one_graph import OneGraphEstimator
 from vicinal.training.inference import exact_outputs
-from vicinal.training.session import current_session
-from vicinal.training.verdict import verdict
 from vicinal.training.view import NodeData
 
 
@@ -74,27 +74,17 @@ class NodeEstimator(OneGraphEstimator):
         summary += self._say([*notes, *edge_notes, *supervision.notes])
 
         with self._session(data, *supervision.arrays) as session, data.naming_edges():
-            encoders, fit = fitter.encoders(encoder, self.graph_features), None
-            if searches and not session.team.is_joined:
-                portfolio = node_portfolio(
-                    few_labels=len(supervision.split.train) <= FEW_LABELS * data.graph.n_nodes,
-                    classes=self._kind == "classifier",
-                    directed=data.graph.directed,
-                    edge_features=edge_encoder is not None,
-                )
-                fit = fitter.searched(encoders, edge_encoder, self._candidates(recipe, portfolio), self.effort)
-                self._say(fit.notes if fit else [])
+            encoders = fitter.encoders(encoder, self.graph_features)
+            fit = self._searched(fitter, encoders, edge_encoder) if searches and not session.team.is_joined else None
             fit = fit or fitter.alone(
                 encoders, edge_encoder if recipe.uses_edge_features else None, self.model, self._announce
             )
             held_out = fitter.held_out(fit)
-            scores = self._scores(fitter, encoder, fit, held_out)
+            scores = self._scored(objective, problem.labels, held_out, partial(fitter.baselines, encoder, fit), metric)
+            scores |= {"candidates": fit.candidates} if fit.candidates else {}
             lead, ensemble = fit.model(self.refit and not session.has_stopped)
-            networks = [
-                lead,
-                *(each for each in (ensemble.members if ensemble else []) if isinstance(each, NetworkMember)),
-            ]
-            takes_edges = any(each.recipe.uses_edge_features for each in networks)
+            members = [lead, *(ensemble.members if ensemble else [])]
+            takes_edges = any(isinstance(each, NetworkMember) and each.recipe.uses_edge_features for each in members)
             unused = data.edge_columns if isinstance(data, GraphData) and not (fit.candidates and edge_encoder) else []
             remarks = self._remarks(data, fit.encoder, lead.network, lead.recipe, fit.run, unused)
             summary += [*fit.notes, *self._say(remarks[: -1 if fit.candidates else None])]
@@ -115,17 +105,7 @@ class NodeEstimator(OneGraphEstimator):
                 scores=scores,
                 ensemble=ensemble,
             )
-            rows, scatter = some_of(data.graph.n_nodes), None
-            if self.report is not None:
-                vectors = exact_outputs(
-                    lead.network.to(device),
-                    lead.recipe,
-                    fit.whole.for_recipe(lead.recipe),
-                    rows,
-                    budget,
-                    embedding=True,
-                )
-                scatter = scatter_of("nodes", vectors, supervision.targets[0], supervision.labels[rows])
+            scatter = self._scatter(fitter, fit, lead) if self.report else None
             self._note(objective, metric, supervision, held_out, scatter)
         return self
 
@@ -134,26 +114,24 @@ class NodeEstimator(OneGraphEstimator):
         is_whole = isinstance(data, GraphData) and not (self.batch_size or self.sampler or self.fanouts is not None)
         return self._searches() and is_whole and bool(len(supervision.split.val))
 
-    def _scores(
-        self,
-        fitter: NodeFitter,
-        encoder: FeatureEncoder,
-        fit: Fit,
-        held_out: Predicted,
-    ) -> dict[str, Any]:
-        problem, session = fitter.problem, current_session()
-        score, labels = problem.objective.score, problem.labels
-        scores: dict[str, Any] = {
-            "model": self.model.lower(),
-            **{name: score(labels[rows], own) for name, (rows, own) in held_out.items()},
-        }
-        if self.baselines and held_out and not session.has_stopped:
-            rows, own = [*held_out.values()][-1]
-            guesses = fitter.baselines(encoder, fit, rows)
-            if not session.has_stopped:
-                scores["baselines"] = {name: score(labels[rows], each) for name, each in guesses.items()}
-                scores["verdict"] = verdict(problem.objective, problem.metric, labels[rows], own, guesses)
-        return scores | ({"candidates": fit.candidates} if fit.candidates else {})
+    def _searched(self, fitter: NodeFitter, encoders: list[FeatureEncoder], edges: EdgeEncoder | None) -> Fit | None:
+        graph = fitter.data.graph
+        portfolio = node_portfolio(
+            few_labels=len(fitter.supervision.split.train) <= FEW_LABELS * graph.n_nodes,
+            classes=self._kind == "classifier",
+            directed=graph.directed,
+            edge_features=edges is not None,
+        )
+        fit = fitter.searched(encoders, edges, self._candidates(fitter.recipe, portfolio), self.effort)
+        self._say(fit.notes if fit else [])
+        return fit
+
+    def _scatter(self, fitter: NodeFitter, fit: Fit, lead: NetworkMember) -> Scatter:
+        rows, problem, view = some_of(fitter.data.graph.n_nodes), fitter.problem, fit.whole.for_recipe(lead.recipe)
+        vectors = exact_outputs(
+            lead.network.to(problem.device), lead.recipe, view, rows, problem.budget, embedding=True
+        )
+        return scatter_of("nodes", vectors, fitter.supervision.targets[0], problem.labels[rows])
 
     def predict(self, data: NodeData, ids: Any = None) -> pl.DataFrame:
         """A row for every node in the input's order, or for the given ``ids``: prediction and probabilities."""

@@ -167,7 +167,7 @@ class NodeFitter:
             encoder,
             search.seen,
             search.whole,
-            search.lead.runs[0],
+            search.entries[search.lead(factors)].runs[0],
             lambda rows: search.outputs(factors, rows),
             (np.concatenate([split.val for split in search.splits]), search.outputs(factors, None)),
             lambda refit: search.ensemble(factors, partial(self._refitted, whole=search.whole)) if refit else plain,

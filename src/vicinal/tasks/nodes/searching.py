@@ -157,6 +157,13 @@ class NodeSearch:
         )
         return dict(zip(names, factors.tolist(), strict=True))
 
+    def lead(self, factors: dict[str, float]) -> str:
+        """The network that counts most in a blend."""
+        return max(
+            (name for name in factors if self.entries[name].runs),
+            key=lambda name: (name != NO_GRAPH or factors[name] > 0, factors[name], name == self.race.best.name),
+        )
+
     def ensemble(
         self, factors: dict[str, float], refit: Callable[[Member, Run | None], Member] | None
     ) -> tuple[NetworkMember, Ensemble]:
@@ -166,18 +173,15 @@ class NodeSearch:
             if factors.get(TREES_WITH_LABELS)
             else factors
         )
-        networks = [name for name in factors if self.entries[name].runs]
-        lead = max(
-            networks,
-            key=lambda name: (name != NO_GRAPH or factors[name] > 0, factors[name], name == self.race.best.name),
-        )
         members, table = [], []
-        for name in dict.fromkeys([lead, *(name for name in factors if factors[name] or portable.get(name))]):
+        for name in dict.fromkeys(
+            [self.lead(factors), *(name for name in factors if factors[name] or portable.get(name))]
+        ):
             entry = self.entries[name]
             for at, member in enumerate(entry.members):
                 members.append(refit(member, entry.runs[at] if entry.runs else None) if refit else member)
                 table.append([each.get(name, 0) / len(entry.members) for each in (factors, portable)])
-        first, self.lead = members[0], self.entries[lead]
+        first = members[0]
         assert isinstance(first, NetworkMember)
         return first, Ensemble(members[1:], *np.array(table).T)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,12 +16,13 @@ from vicinal.data.columns import ColumnEncoder
 from vicinal.data.known_labels import KnownLabels
 from vicinal.data.link_splits import pair_numbers
 from vicinal.data.rules import remembered
-from vicinal.data.supervision import Request, Supervision
+from vicinal.data.splits import Split
+from vicinal.data.supervision import Request
 from vicinal.errors import InputError
 from vicinal.models import EDGE_MODELS, PairNetwork, Recipe
 from vicinal.models.portfolios import EDGE_PORTFOLIO
 from vicinal.tasks.estimator import Classifier
-from vicinal.tasks.findings import scatter_of, some_of
+from vicinal.tasks.findings import Guesses, predicted, scatter_of, some_of
 from vicinal.tasks.one_graph import OneGraphEstimator, check_graph_data
 from vicinal.tasks.pairs.edge_model import EdgeInputs, EdgeModel, Sight, Sights, in_order, outputs_of
 from vicinal.tasks.pairs.training import Lesson, PairProblem, Pairs, node_vectors
@@ -118,18 +120,27 @@ class EdgeEstimator(OneGraphEstimator):
             return Sights(data, EdgeInputs(nodes, edges, rows, values), recipe)
 
         problem = PairProblem(self.seed, device, self._budget(data, device), self._stated())
-        fitter, seen = (
-            _Fitter(problem, supervision.labels, objective, metric),
-            sights(supervision.labels, parts.train, recipe),
-        )
-        with self._session(data, *supervision.arrays) as session, data.naming_edges():
+        fitter = _Fitter(problem, supervision.labels, objective, metric)
+        seen = sights(supervision.labels, parts.train, recipe)
 
-            def attempt(recipe: Recipe, name: str) -> tuple[tuple[Trained, list[int]], Run]:
-                result = fitter.train(
-                    seen, recipe, parts.train, parts.val, self._label(name), id if race.trials else self._announce
-                )
-                return result, result[0].run
+        def attempt(recipe: Recipe, name: str) -> tuple[tuple[Trained, list[int]], Run]:
+            announce = id if race.trials else self._announce
+            result = fitter.train(seen, recipe, parts.train, parts.val, self._label(name), announce)
+            return result, result[0].run
 
+        def outputs(rows: np.ndarray) -> torch.Tensor:
+            return fitter.outputs(seen, rows)(trained.network)
+
+        def refit() -> tuple[Trained, Sights]:
+            labels, everything = supervision.every_label()
+            again = sights(labels, everything, replace(trained.recipe, epochs=trained.run.kept_epoch, patience=None))
+            refitter = replace(fitter, labels=labels, problem=problem.exactly())
+            refitted = refitter.train(again, again.recipe, everything, everything[:0], self._label("refit"))[0]
+            if refitted.network.mlp is not None:
+                sharpen(refitted.network.mlp.output, factor)
+            return refitted, again
+
+        with self._session(data, *supervision.arrays), data.naming_edges():
             race = Race(attempt)
             trained, widths = race.among(self._candidates(recipe, EDGE_PORTFOLIO)).result
             remarks = self._say(
@@ -138,34 +149,11 @@ class EdgeEstimator(OneGraphEstimator):
             factor, decoder = 1.0, trained.network.mlp
             if decoder is not None:
                 factor = self._calibrate(
-                    decoder.output,
-                    objective,
-                    fitter.labels[parts.val],
-                    lambda: fitter.outputs(seen, parts.val)(trained.network),
+                    decoder.output, objective, fitter.labels[parts.val], lambda: outputs(parts.val)
                 )
-            held_out = {
-                name: (own, objective.predictions(fitter.outputs(seen, own)(trained.network)))
-                for name, own in (("val", parts.val), ("test", parts.test))
-                if len(own)
-            }
-            scores: dict[str, Any] = {"model": self.model.lower(), **race.listed(objective.sign(metric))}
-            scores |= {name: objective.score(fitter.labels[own], guess) for name, (own, guess) in held_out.items()}
-            if self.baselines and held_out and not session.has_stopped:
-                baselines = self._baselines(fitter, seen, supervision)
-                scores |= {} if session.has_stopped else {"baselines": baselines}
-            final = trained
-            if self.refit and not session.has_stopped:
-                labels, everything = supervision.every_label()
-                again = sights(
-                    labels, everything, replace(trained.recipe, epochs=trained.run.kept_epoch, patience=None)
-                )
-                refitter = replace(
-                    fitter, labels=labels, problem=replace(problem, stated=frozenset(["epochs", "learning_rate"]))
-                )
-                refitted = refitter.train(again, again.recipe, everything, everything[:0], self._label("refit"))[0]
-                if refitted.network.mlp is not None:
-                    sharpen(refitted.network.mlp.output, factor)
-                final, seen = (final, seen) if session.has_stopped else (refitted, again)
+            held_out = predicted(parts, lambda rows: objective.predictions(outputs(rows)))
+            scores = self._scored(objective, fitter.labels, held_out, partial(self._baselines, fitter, seen, parts))
+            final, seen = self._refitted((trained, seen), refit)
             self.history_ = trained.run.history
             self.fitted_ = EdgeModel(
                 recipe=trained.recipe,
@@ -174,9 +162,9 @@ class EdgeEstimator(OneGraphEstimator):
                 rules=remembered(data.rules),
                 inputs=seen.inputs,
                 widths=widths,
-                weighted=data.graph.weighted or bool(data.rules.weight),
+                weighted=data.has_weights,
                 summary=[*summary, trained.plan.describe(), *remarks],
-                scores=scores,
+                scores=scores | race.listed(objective.sign(metric)),
             )
             scatter = None
             if self.report is not None:
@@ -197,23 +185,17 @@ class EdgeEstimator(OneGraphEstimator):
             )
         return self.fitted_.predict(sights, device, self._budget(data, device))
 
-    def _baselines(self, fitter: _Fitter, seen: Sights, supervision: Supervision) -> dict[str, Any]:
+    def _baselines(self, fitter: _Fitter, seen: Sights, parts: Split, rows: np.ndarray) -> Guesses:
         """Without the graph, a row has its own columns and those of its two ends."""
-        parts, objective, inputs = supervision.split, fitter.objective, seen.inputs
-        rows = parts.test if len(parts.test) else parts.val
+        objective, inputs = fitter.objective, seen.inputs
         trivial = no_graph = objective.trivial(fitter.labels[parts.train], len(rows))
         if inputs.nodes.has_own_features or not inputs.rows.is_empty:
             own = replace(inputs, nodes=replace(inputs.nodes, structure=None, communities=None), edges=None, known=None)
-            blind, fitter = (
-                Sights(seen.data, own, EDGE_MODELS["mlp"]),
-                replace(fitter, problem=replace(fitter.problem, stated=frozenset())),
-            )
+            blind = Sights(seen.data, own, EDGE_MODELS["mlp"])
+            fitter = replace(fitter, problem=replace(fitter.problem, stated=frozenset()))
             trained, _ = fitter.train(blind, blind.recipe, parts.train, parts.val, self._label("without the graph"))
             no_graph = objective.predictions(fitter.outputs(blind, rows)(trained.network))
-        return {
-            name: objective.score(fitter.labels[rows], own)
-            for name, own in (("trivial", trivial), ("no_graph", no_graph))
-        }
+        return {"trivial": trivial, "no_graph": no_graph}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -72,7 +72,7 @@ class NodeEmbedder(OneGraphEstimator):
                 n_features=widths[0],
                 edge_encoder=edge_encoder,
                 n_edge_features=widths[1],
-                weighted=data.graph.weighted or bool(data.rules.weight),
+                weighted=data.has_weights,
                 summary=[*summary, trained.plan.describe(), *remarks],
                 scores={"model": self.model.lower()},
             )

@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from scipy.special import expit
 
 from vicinal.data import GraphData
+from vicinal.data.features import FeatureEncoder
 from vicinal.data.link_splits import TEST, TRAIN, VAL, LinkSplit, pair_numbers
 from vicinal.data.pair_features import ADAMIC_ADAR, COMMON, THREE_STEPS, shared
 from vicinal.data.rules import remembered
@@ -74,53 +75,41 @@ class LinkPredictor(OneGraphEstimator):
         summary += self._say([*notes, f"links split {parts.how}: {n_train:,} train{counts}"])
 
         scene_of = partial(Scene.of, encoder=encoder, edges=edge_encoder, recipe=recipe)
-        problem, rules = (
-            PairProblem(self.seed, device, self._budget(data, device), self._stated()),
-            remembered(data.rules),
-        )
-        with self._session(data, parts.parts) as session, data.naming_edges():
-            scene = scene_of(seen)
+        problem = PairProblem(self.seed, device, self._budget(data, device), self._stated())
+        rules = remembered(data.rules)
 
-            def scorer(network: PairNetwork) -> Scorer:
-                return partial(scene.logits, network, node_vectors(network, recipe, scene.view, problem.budget))
+        def scorer(network: PairNetwork) -> Scorer:
+            return partial(scene.logits, network, node_vectors(network, recipe, scene.view, problem.budget))
 
-            validate = (
-                (lambda network: held_out["val"].validation(metric, scorer(network))) if "val" in held_out else None
-            )
+        def attempt(recipe: Recipe, name: str) -> tuple[Trained, Run]:
+            validate = (lambda each: held_out["val"].validation(metric, scorer(each))) if "val" in held_out else None
+            build, announce = partial(scene.network, recipe, rules), id if race.trials else self._announce
+            trained = problem.train(recipe, build, lessons, validate, self._label(name), announce)
+            return trained, trained.run
+
+        def refit() -> tuple[Trained, FeatureEncoder]:
+            own = encoder.with_communities(data, self.seed) if encoder.communities else encoder
+            again = replace(trained.recipe, epochs=trained.run.kept_epoch, patience=None)
+            lessons = self._lessons(data, scene_of(data, encoder=own), partial(scene_of, encoder=own), recipe)
+            build = partial(scene.network, again, rules)
+            return problem.exactly().train(again, build, lessons, None, self._label("refit")), own
+
+        with self._session(data, parts.parts), data.naming_edges():
+            scene, race = scene_of(seen), Race(attempt)
             lessons = self._lessons(seen, scene, scene_of, recipe)
-
-            def attempt(recipe: Recipe, name: str) -> tuple[Trained, Run]:
-                announce = id if race.trials else self._announce
-                trained = problem.train(
-                    recipe, partial(scene.network, recipe, rules), lessons, validate, self._label(name), announce
-                )
-                return trained, trained.run
-
-            race = Race(attempt)
-            final = trained = race.among(self._candidates(recipe, LINK_PORTFOLIO)).result
+            trained = race.among(self._candidates(recipe, LINK_PORTFOLIO)).result
             unused = [name for name in data.edge_columns if name not in parts.reserved]
             remarks = self._say(
                 self._remarks(data, encoder, trained.network.encoder, recipe, trained.run, unused) + race.remarks()
             )
-            scores = {
-                "model": self.model.lower(),
-                **{name: each.scores(scorer(trained.network)) for name, each in held_out.items()},
-            }
+            best = scorer(trained.network)
+            scores = {"model": self.model.lower(), **{name: each.scores(best) for name, each in held_out.items()}}
             scores |= race.listed()
             if self.baselines and held_out:
                 scores["baselines"] = {
                     name: list(held_out.values())[-1].scores(own) for name, own in _heuristics(seen).items()
                 }
-            if self.refit and not session.has_stopped:
-                encoder = encoder.with_communities(data, self.seed) if encoder.communities else encoder
-                scene_of, again = (
-                    partial(scene_of, encoder=encoder),
-                    replace(trained.recipe, epochs=trained.run.kept_epoch, patience=None),
-                )
-                lessons = self._lessons(data, scene_of(data), scene_of, recipe)
-                final = replace(problem, stated=frozenset(["epochs", "learning_rate"])).train(
-                    again, partial(scene.network, again, rules), lessons, None, self._label("refit")
-                )
+            final, encoder = self._refitted((trained, encoder), refit)
             self.history_ = trained.run.history
             self.fitted_ = LinkModel(
                 recipe=trained.recipe,
@@ -130,14 +119,14 @@ class LinkPredictor(OneGraphEstimator):
                 n_features=scene.view.x.shape[1],
                 edge_encoder=edge_encoder,
                 n_edge_features=scene.view.edge_width,
-                weighted=data.graph.weighted or bool(data.rules.weight),
+                weighted=data.has_weights,
                 summary=[*summary, trained.plan.describe(), *remarks],
                 scores=scores,
             )
             self._findings = Findings(metric)
             if self.report is not None:
                 vectors = node_vectors(trained.network, recipe, scene.view, problem.budget)
-                drawn = [each.drawn(name, scorer(trained.network)) for name, each in held_out.items()]
+                drawn = [each.drawn(name, best) for name, each in held_out.items()]
                 self._findings = Findings(metric, 1, drawn[-1:], scatter_of("nodes", vectors[some_of(len(vectors))]))
         return self
 

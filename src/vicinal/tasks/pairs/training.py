@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -46,6 +46,10 @@ class PairProblem:
     device: torch.device
     budget: int
     stated: frozenset[str]
+
+    def exactly(self) -> PairProblem:
+        """For a refit, which must take the steps that the scored model did."""
+        return replace(self, stated=frozenset(["epochs", "learning_rate"]))
 
     def train(
         self,

@@ -45,6 +45,8 @@ class SignalEstimator(Estimator):
     neighbours: int = 8
     batch_size: int | None = None
 
+    input_flag = "signals"
+
     @property
     def sensors_(self) -> list[str]:
         self._check_fitted()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from vicinal.models import SIGNAL_MODELS, Recipe
 from vicinal.models.portfolios import SIGNAL_PORTFOLIO
 from vicinal.storage import storable
 from vicinal.tasks.estimator import Classifier, restored
+from vicinal.tasks.findings import Guesses, predicted
 from vicinal.tasks.signals.base import SignalEstimator, check_signals
 from vicinal.training.loop import Run, in_batches, train, weights_of
 from vicinal.training.objectives import objective_for
@@ -128,16 +129,24 @@ class WholeSignalEstimator(SignalEstimator):
                 validate = (lambda: judge(_outputs(network, held_out))) if judge else None
                 return network, train(network, model.recipe, steps, validate, label=self._label(label))
 
-        def predicted(network: torch.nn.Module, rows: np.ndarray) -> list[np.ndarray]:
+        def guess(network: torch.nn.Module, rows: np.ndarray) -> list[np.ndarray]:
             return objective.predictions(_outputs(network, x[rows]))
 
-        with self._session(data, *supervision.arrays) as session:
+        def rivals(rows: np.ndarray) -> Guesses:
+            blind = race.without_graph(replace(best.recipe, architecture=None, options={}))
+            return {"trivial": objective.trivial(labels[parts.train], len(rows)), "no_graph": guess(blind, rows)}
+
+        def refit() -> torch.nn.Module:
+            again = replace(model, recipe=replace(best.recipe, epochs=run.kept_epoch))
+            network = trained(again, *supervision.every_label(), parts.val[:0], "refit")[0]
+            sharpen(network.head, factor)
+            return network
+
+        with self._session(data, *supervision.arrays):
             graph = self._graph(data, sensors, readings[parts.train], "self-tuning", signed=True)
             summary = self._say([*summary, graph.describe(), *supervision.notes])
-            rules, levels = (
-                replace(remembered(data.rules), id=ids.name or None),
-                hierarchy(graph.graph, recipe.layers, self.seed),
-            )
+            rules = replace(remembered(data.rules), id=ids.name or None)
+            levels = hierarchy(graph.graph, recipe.layers, self.seed)
             model = SignalModel(
                 recipe, {}, graph, levels, _by_range(readings[parts.train]), supervision.targets, rules, summary, {}
             )
@@ -150,27 +159,9 @@ class WholeSignalEstimator(SignalEstimator):
             factor = self._calibrate(
                 network.head, objective, labels[parts.val], lambda: _outputs(network, x[parts.val])
             )
-            held_out = {
-                name: (rows, predicted(network, rows))
-                for name, rows in (("val", parts.val), ("test", parts.test))
-                if len(rows)
-            }
-            scores: dict[str, Any] = {"model": self.model.lower(), **race.listed(objective.sign(metric))}
-            scores |= {name: objective.score(labels[rows], own) for name, (rows, own) in held_out.items()}
-            if self.baselines and held_out and not session.has_stopped:
-                blind = race.without_graph(replace(best.recipe, architecture=None, options={}))
-                rows = [*held_out.values()][-1][0]
-                guesses = {
-                    "trivial": objective.trivial(labels[parts.train], len(rows)),
-                    "no_graph": predicted(blind, rows),
-                }
-                baselines = {name: objective.score(labels[rows], each) for name, each in guesses.items()}
-                scores |= {} if session.has_stopped else {"baselines": baselines}
-            if self.refit and not session.has_stopped:
-                again = replace(model, recipe=replace(best.recipe, epochs=run.kept_epoch))
-                refitted = trained(again, *supervision.every_label(), parts.val[:0], "refit")[0]
-                sharpen(refitted.head, factor)
-                network = network if session.has_stopped else refitted
+            held_out = predicted(parts, partial(guess, network))
+            scores = self._scored(objective, labels, held_out, rivals) | race.listed(objective.sign(metric))
+            network = self._refitted(network, refit)
             summary += self._say([*race.remarks(), f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
             self.history_, self.fitted_ = run.history, replace(model, weights=weights_of(network), scores=scores)
             self._note(objective, metric, supervision, held_out)

@@ -74,10 +74,12 @@ class Normal:
         squares = np.array([[(mean**2).mean(0) for mean in _averaged(view.residuals(past))] for view in views])
         return Normal(clock, scaler, views, np.maximum(np.sqrt(squares), np.array(SPANS)[:, None] ** -0.5))
 
-    def evidence(self, series: Series, errors: np.ndarray | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def evidence(
+        self, series: Series, errors: np.ndarray | None, blames: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some times at a time: test statistics (times, tests), and each sensor's suspicion (times, sensors).
 
-        ``errors`` are those of a network, which make one more view.
+        ``errors`` are those of a network, which make one more view. Unless it ``blames``, no sensor is suspected.
         """
         step, lags = max(_CELLS_AT_ONCE // series.values.shape[1], 4 * SPANS[-1]), self.views[-1].lags
         for start in range(0, len(series), step):
@@ -89,18 +91,22 @@ class Normal:
                 for each, spreads in zip(residuals, self.spreads, strict=True)
                 for mean, spread in zip(_averaged(each), spreads, strict=True)
             ]
-            # The sensor is sought over the span that shows the most.
-            peaks = np.reshape([abs(test).max(1) for test in tests], (len(self.views), len(SPANS), -1))
-            clearest, suspicion = peaks.max(0).argmax(0), np.zeros(tests[0].shape)
-            for view, each, spreads in zip(self.views, residuals, self.spreads, strict=True):
-                for at, span in enumerate(SPANS):
-                    suspicion[clearest == at] += view.blame(
-                        _trailing_mean(each, span)[own][clearest == at], spreads[at]
-                    )
+            suspicion = np.zeros((len(tests[0]), 0))
+            if blames:
+                suspicion = np.where(np.isnan(past[own, 0]), 0, self._suspicion(residuals, tests, own))
             if errors is not None:
                 tests += [mean[own] * span**0.5 for mean, span in zip(_averaged(errors[times]), SPANS, strict=True)]
             statistics = [each for test in tests for each in (np.sqrt((test**2).mean(1)), abs(test).max(1))]
-            yield np.array(statistics).T, np.where(np.isnan(past[own, 0]), 0, suspicion)
+            yield np.array(statistics).T, suspicion
+
+    def _suspicion(self, residuals: list[np.ndarray], tests: list[np.ndarray], own: slice) -> np.ndarray:
+        """The sensor is sought over the span that shows the most."""
+        peaks = np.reshape([abs(test).max(1) for test in tests], (len(self.views), len(SPANS), -1))
+        clearest, suspicion = peaks.max(0).argmax(0), np.zeros(tests[0].shape)
+        for view, each, spreads in zip(self.views, residuals, self.spreads, strict=True):
+            for at, span in enumerate(SPANS):
+                suspicion[clearest == at] += view.blame(_trailing_mean(each, span)[own][clearest == at], spreads[at])
+        return suspicion
 
 
 def _averaged(residuals: np.ndarray) -> list[np.ndarray]:

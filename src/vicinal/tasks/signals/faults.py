@@ -49,9 +49,9 @@ class FaultModel:
     def network(self) -> torch.nn.Module:
         return self.surprise.network(self.graph.graph) if self.surprise else torch.nn.Identity()
 
-    def evidence(self, series: Series, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
+    def evidence(self, series: Series, device: torch.device, *, blames: bool = True) -> tuple[np.ndarray, np.ndarray]:
         errors = self.surprise.errors(self.network, series, device) if self.surprise else None
-        statistics, suspicion = zip(*self.normal.evidence(series, errors), strict=True)
+        statistics, suspicion = zip(*self.normal.evidence(series, errors, blames), strict=True)
         return np.concatenate(statistics), np.concatenate(suspicion, dtype=np.float32)
 
 
@@ -103,8 +103,10 @@ class FaultDetector(SignalEstimator):
                 None if recipe.architecture == "linear" else self._surprise(recipe, train, clock, graph.graph, normal)
             )
             model = FaultModel(recipe, graph, normal, surprise, None, remembered(data.rules), summary, {})
-            statistics = model.evidence(held_out, device)[0][start:]
-            alarm = Alarm.fit(model.evidence(train, device)[0], statistics, rate)
+            parts = [series] if calibrate is None else [series, held_out]
+            tests = np.concatenate([model.evidence(part, device, blames=False)[0] for part in parts])
+            statistics = tests[n_train:]
+            alarm = Alarm.fit(tests[:n_train], statistics, rate)
             raised = {"false_alarm_rate": 1.0 * (alarm.scores(statistics) > 1)}
             scores = {"model": self.model.lower(), "val": score_series(raised, np.ones(len(statistics)))}
             self.fitted_ = replace(model, alarm=alarm, scores=scores)

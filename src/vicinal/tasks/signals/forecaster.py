@@ -14,6 +14,7 @@ import torch
 
 from vicinal.data.rules import Rules, remembered
 from vicinal.data.signals import SignalData
+from vicinal.data.signals.clock import Clock
 from vicinal.data.signals.layout import SensorGraph
 from vicinal.data.signals.seasons import find_season
 from vicinal.data.signals.series import Series
@@ -27,7 +28,7 @@ from vicinal.tasks.findings import Findings
 from vicinal.tasks.signals.base import SignalEstimator
 from vicinal.tasks.signals.forecasting import Guess, Stretch, guesser, pieces, train_forecaster
 from vicinal.tasks.signals.windows import Cutter, Framing
-from vicinal.training.loop import weights_of
+from vicinal.training.loop import Run, weights_of
 from vicinal.training.search import Race
 
 MAX_STEPS = 4096  # in a window, and ahead
@@ -103,17 +104,8 @@ class Forecaster(SignalEstimator):
                 check_range(name, getattr(self, name), Integral, 1, most)
         series, sensors, clock, summary = self._series(data, split)
         n_train, n_seen = series.ends_of_parts(data, split, self.val_share, self.test_share)
-        window = self.window or max(min(max(_WINDOW, self.horizon), n_train // 3), 1)
-        if n_train < window + self.horizon + 2:
-            raise InputError(
-                f"{data.table.name} has {max(n_train, 0):,} steps to train on, of {len(series):,}. "
-                f"A window of {window} and a horizon of {self.horizon} need at least {window + self.horizon + 2}; "
-                "see --window, --horizon and --test-share"
-            )
-        season, is_clear = (self.season, True) if self.season else find_season(series.head(n_train), clock)
-        uses_season = is_clear and season >= window and bool(self.season or not self.window)
-        framing = Framing.fit(series.head(n_train), clock, window, self.horizon, season if uses_season else None)
-        cutter = Cutter(framing, series, self._device())
+        framing, season = self._framing(data, series, clock, n_train)
+        cutter, window = Cutter(framing, series, self._device()), framing.window
         training, val, test = (
             Stretch(cutter, *ends) for ends in ((window, n_train), (n_train, n_seen), (n_seen, len(series)))
         )
@@ -122,19 +114,18 @@ class Forecaster(SignalEstimator):
 
         with self._session(data) as session:
             graph = self._graph(data, sensors, series.values[:n_train], "lagged")
-            inputs = [
-                f"the last {window} steps",
-                *[f"the readings {season} steps before"] * uses_season,
-                *framing.cycles,
-            ]
+            seasonal = [f"the readings {season} steps before"] * bool(framing.season)
+            inputs = [f"the last {window} steps", *seasonal, *framing.cycles]
             summary += [graph.describe(), f"inputs: {', '.join(inputs)}"]
             summary.append(f"split by time: {n_train:,} train, {n_seen - n_train:,} val, {len(series) - n_seen:,} test")
             self._say(summary)
-            race = Race(
-                lambda each, name: train_forecaster(
-                    each, graph.graph, training, val, metric, self.seed, self._label(name)
-                )
-            )
+
+            def trained(
+                recipe: Recipe, name: str, on: Stretch = training, val: Stretch | None = val
+            ) -> tuple[Any, Run]:
+                return train_forecaster(recipe, graph.graph, on, val, metric, self.seed, self._label(name))
+
+            race = Race(trained)
             best = race.among(self._candidates(recipe, FORECAST_PORTFOLIO))
             network, run, recipe = best.result, best.run, best.recipe
             guess = guesser(network, cutter)
@@ -150,10 +141,8 @@ class Forecaster(SignalEstimator):
                 baselines = {name: scored.score(each) for name, each in guesses.items()}
                 scores |= {} if session.has_stopped else {"baselines": baselines}
                 summary += self._say([f"the seasonal guess repeats the reading {season} steps before"])
-            if self.refit and not session.has_stopped:
-                every, again = Stretch(cutter, window, len(series)), replace(recipe, epochs=run.kept_epoch)
-                refitted = train_forecaster(again, graph.graph, every, None, metric, self.seed, self._label("refit"))[0]
-                network = network if session.has_stopped else refitted
+            every, again = Stretch(cutter, window, len(series)), replace(recipe, epochs=run.kept_epoch)
+            network = self._refitted(network, lambda: trained(again, "refit", every, None)[0])
             summary += self._say([*race.remarks(), f"{self.model}: kept epoch {run.kept_epoch} of {len(run.history)}"])
             self.history_ = run.history
             self.fitted_ = ForecastModel(
@@ -161,6 +150,19 @@ class Forecaster(SignalEstimator):
             )
             self._findings = Findings(metric, -1, more={"The latest forecasts": self.plot(data)} if self.report else {})
         return self
+
+    def _framing(self, data: SignalData, series: Series, clock: Clock, n_train: int) -> tuple[Framing, int]:
+        """And the season, even if it is too faint or too short to be an input."""
+        window = self.window or max(min(max(_WINDOW, self.horizon), n_train // 3), 1)
+        if n_train < window + self.horizon + 2:
+            raise InputError(
+                f"{data.table.name} has {max(n_train, 0):,} steps to train on, of {len(series):,}. "
+                f"A window of {window} and a horizon of {self.horizon} need at least {window + self.horizon + 2}; "
+                "see --window, --horizon and --test-share"
+            )
+        season, is_clear = (self.season, True) if self.season else find_season(series.head(n_train), clock)
+        is_input = is_clear and season >= window and bool(self.season or not self.window)
+        return Framing.fit(series.head(n_train), clock, window, self.horizon, season if is_input else None), season
 
     def predict(self, data: SignalData, *, rolling: bool = False, interval: float | None = None) -> pl.DataFrame:
         """``time``, ``step`` and a column for each sensor: from the last row, or with ``rolling`` from every one.
