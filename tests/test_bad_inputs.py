@@ -6,19 +6,26 @@ CI tries a few of each kind. ``benchmarks/bad_inputs.py`` tries thousands, under
 import contextlib
 import faulthandler
 import io
+import json
 import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import networkx as nx
+import numpy as np
 import polars as pl
 import pytest
+import safetensors.numpy
 import scipy.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_released_files import CASES as RELEASED
+from test_released_files import FOLDER
 
 import vicinal
+from vicinal import storage
 from vicinal.cli import main
 from vicinal.data.synthetic import computer_network, factory, factory_pipes
 
@@ -172,11 +179,68 @@ def test_a_damaged_file(name, command, folder):
         assert status in (0, 2)
         if status:
             assert "error: " in printed
+            assert "could not be applied" not in printed
             assert ((folder / "out").read_text(), set(folder.iterdir())) == ("earlier", before)
         elif command.startswith("predict"):
             assert not re.search(r"(?m),NaN(,|$)", (folder / "out").read_text().split("\n", 1)[-1])
 
     check()
+
+
+def places(tree):
+    """Of every plain value in a model file's content, but for the scores and the summary, which are only shown."""
+    for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        if key not in ("scores", "summary"):
+            yield from places(value) if isinstance(value, dict | list) else [(tree, key)]
+
+
+WRONG_ARRAYS = [
+    lambda a: np.atleast_1d(a)[:-1],
+    lambda a: np.concatenate([np.atleast_1d(a)] * 2),
+    lambda a: a[None],
+    lambda a: a.astype(np.int8),
+    lambda a: a.astype(float),
+    *(
+        lambda a, n=n: np.where(np.arange(a.size).reshape(a.shape) == a.size // 2, np.array(n).astype(a.dtype), a)
+        for n in (10**7, -(10**7))
+    ),
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a scale of 0, say
+@pytest.mark.parametrize("name", ["ensemble", "edge-labels", "links", "solubility", "forecast", "faults", "grades"])
+def test_a_model_file_with_a_right_checksum_and_wrong_content(name, tmp_path):
+    file, inputs = RELEASED[name].split(maxsplit=1)
+
+    @settings(max_examples=N_EXAMPLES)
+    @given(st.integers(0, 9973), st.sampled_from([*WRONG_ARRAYS, None, -1, 0, 3, 10**9, 1e308, "x", []]))
+    def check(place, wrong):
+        with safetensors.safe_open(FOLDER / file, "numpy") as opened:
+            header, arrays = json.loads(opened.metadata()["vicinal"]), safetensors.numpy.load_file(FOLDER / file)
+        if callable(wrong):
+            key = sorted(arrays)[place % len(arrays)]
+            with np.errstate(all="ignore"):
+                arrays[key] = np.array(wrong(arrays[key]), order="C")
+        else:
+            tree, key = (found := list(places(header["content"])))[place % len(found)]
+            tree[key] = wrong
+        header["sha256"] = storage._digest(header["content"], arrays)
+        safetensors.numpy.save_file(arrays, tmp_path / "model", {"vicinal": json.dumps(header)})
+        (tmp_path / "out").write_text("earlier")
+        with contextlib.chdir(FOLDER):
+            status, printed = run(f"predict {tmp_path / 'model'} {inputs} -o {tmp_path / 'out'}")
+        assert status == 0 or (status, "error: " in printed, (tmp_path / "out").read_text()) == (2, True, "earlier")
+
+    check()
+
+
+@pytest.mark.parametrize("size", ["layers", "hidden"])
+def test_a_model_file_cannot_ask_for_an_endless_network(size, tmp_path):
+    model = vicinal.load(FOLDER / "gat.vicinal")
+    model.fitted_ = replace(model.fitted_, recipe=replace(model.fitted_.recipe, **{size: 10**9}))
+    model.save(tmp_path / "model")
+    with pytest.raises(vicinal.ModelFileError, match=f"--{size} must be"):
+        vicinal.load(tmp_path / "model")
 
 
 def test_a_stand_in_for_no_value_is_a_gap_to_the_filter():

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import vicinal
-from vicinal.cli import flags
+from vicinal.cli import fit_signals, flags
 from vicinal.cli.demo import demo
 from vicinal.cli.explain import explain
-from vicinal.cli.fit_signals import fit
+from vicinal.cli.fit import fit
 from vicinal.cli.flags import COLUMNS, READING, with_flags
 from vicinal.cli.options import (
     PLAIN,
@@ -29,6 +29,7 @@ from vicinal.cli.steps import check_not_an_input, check_table_output, deliver, r
 from vicinal.errors import InputError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, **PLAIN)
+fit.add_typer(fit_signals.fit)
 app.add_typer(fit, name="fit")
 app.command()(predict)
 app.command()(embed)

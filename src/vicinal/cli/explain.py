@@ -9,7 +9,7 @@ from vicinal.cli import flags
 from vicinal.cli.flags import READING, with_flags
 from vicinal.cli.options import AsJson, MaybeEdges, MaybeGraphs, ModelFile, Nodes, Output, Plot
 from vicinal.cli.printing import print_json
-from vicinal.cli.steps import check_table_output, deliver, read_for, refuse
+from vicinal.cli.steps import applying, check_table_output, deliver, read_for, refuse
 from vicinal.errors import InputError
 
 
@@ -44,10 +44,12 @@ def explain(
     if (subject := asked.pop(flag)) is None:
         raise InputError(f"say what this {kind} is to explain, with --{flag}")
     refuse(asked | {"target": target if link else None}, f"does not apply to a {kind}")
-    data = read_for(estimator, reading, graphs=graphs, nodes=nodes, edges=edges)
-    effects = estimator.explain(
-        data, *(link or [subject]), top=top, plot=plot, **({"target": target} if target else {})
-    )
+    with applying(model):
+        data, keywords = (
+            read_for(estimator, reading, graphs=graphs, nodes=nodes, edges=edges),
+            {"target": target} if target else {},
+        )
+        effects = estimator.explain(data, *(link or [subject]), top=top, plot=plot, **keywords)
     if as_json:
         print_json({"effects": effects.to_dicts()})
     if output is not None or not as_json:

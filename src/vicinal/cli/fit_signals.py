@@ -7,12 +7,14 @@ import typer
 
 import vicinal
 from vicinal.cli import flags
-from vicinal.cli.fit import estimator_for, fit, fit_and_report
+from vicinal.cli.fit import estimator_for, fit_and_report
 from vicinal.cli.flags import TRAINING, with_flags
 from vicinal.cli.options import AsJson, Kind, ModelOutput, Signals, Split, Targets
 from vicinal.cli.steps import check_model_output
 
 _READING = flags.TIME | flags.LAYOUT | flags.READING | {name: flags.COLUMNS[name] for name in ("ignore", "keep")}
+
+fit = typer.Typer()
 
 
 def _read(signals: Path, reading: dict[str, Any], output: Path | None, *others: Path | None) -> Any:

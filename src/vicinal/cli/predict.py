@@ -23,7 +23,7 @@ from vicinal.cli.options import (
     Plot,
     StoreFolder,
 )
-from vicinal.cli.steps import check_model_output, check_table_output, deliver, read_for, read_nodes, refuse
+from vicinal.cli.steps import applying, check_model_output, check_table_output, deliver, read_for, read_nodes, refuse
 from vicinal.errors import InputError
 
 _MODEL = typer.Argument(metavar="MODEL", help="A file that fit saved.")
@@ -67,7 +67,8 @@ def predict(
     method = getattr(estimator, "predict_pieces", estimator.predict)
     options = {"ids": ids, "pairs": pairs, "top": top, "rolling": rolling, "interval": interval}
     inputs = {"graphs": graphs, "nodes": nodes, "edges": edges, "store": store, "signals": signals}
-    _run(estimator, method, inputs, reading, output, plot, **options)
+    with applying(model):
+        _run(estimator, method, inputs, reading, output, plot, **options)
 
 
 @with_flags(reading=flags.SMILES | flags.SIDES | READING | COLUMNS, training=TRAINING | flags.FOR_EMBEDDING)
@@ -104,15 +105,17 @@ def embed(
     if not hasattr(estimator, "embed"):
         raise InputError(f"{type(estimator).__name__} has no vectors to write")
     method = partial(estimator.predict_pieces, embedding=True) if hasattr(estimator, "inductive") else estimator.embed
-    _run(
-        estimator,
-        method,
-        {"graphs": graphs, "nodes": nodes, "edges": edges, "store": store},
-        reading,
-        output,
-        ids=ids,
-        level=None if level == "nodes" and not graphs else level,
-    )
+    inputs = {"graphs": graphs, "nodes": nodes, "edges": edges, "store": store}
+    with applying(path):
+        _run(
+            estimator,
+            method,
+            inputs,
+            reading,
+            output,
+            ids=ids,
+            level=None if level == "nodes" and not graphs else level,
+        )
 
 
 def _run(

@@ -1,13 +1,14 @@
 """Steps that several commands share."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import vicinal
 from vicinal.cli.flags import COLUMNS
-from vicinal.errors import InputError
+from vicinal.errors import InputError, ModelFileError, VicinalError
 
 
 def check_not_an_input(output: Path, *inputs: Path | None) -> None:
@@ -63,23 +64,29 @@ def refuse(given: dict[str, Any], why: str) -> None:
         raise InputError(f"--{flag.replace('_', '-')} {why}")
 
 
+@contextmanager
+def applying(model: Path) -> Iterator[None]:
+    """A file can match its checksum and still hold parts that do not fit together, which shows only in use."""
+    try:
+        yield
+    except (VicinalError, OSError):
+        raise
+    except Exception as error:
+        raise ModelFileError(
+            f"{model} could not be applied: {error!r}. Unless another program wrote that file, "
+            "this is a fault in vicinal; calling it from Python shows where"
+        ) from error
+
+
 def read_for(estimator: Any, reading: dict[str, Any], **inputs: Path | None) -> Any:
     """The input of a saved model, read as its training data were."""
     from vicinal.data.graphs.reading import read_source
     from vicinal.data.rules import stated_rules
     from vicinal.data.signals.signal_data import read_signal_tables
-    from vicinal.tasks.graphs.estimators import GraphEstimator
-    from vicinal.tasks.signals.base import SignalEstimator
 
     rules, does_not_apply = estimator.fitted_.rules, f"does not apply to a {type(estimator).__name__}"
     nodes, edges, store = (inputs.get(name) for name in ("nodes", "edges", "store"))
-    own = (
-        "signals"
-        if isinstance(estimator, SignalEstimator)
-        else "graphs"
-        if isinstance(estimator, GraphEstimator)
-        else None
-    )
+    own = estimator.input_flag
     if own and inputs.get(own) is None:
         raise InputError(
             f"this model predicts for {'whole graphs' if own == 'graphs' else own}; give them with --{own}"
