@@ -24,7 +24,6 @@ PUBLISHED = {
     "lgcn": (10, (83.3, 73.0, 79.5)),
     "structure-aware": (10, (None, None, None)),
     "sage": (10, (None, None, None)),
-    "auto": (10, (None, None, None)),
     "dcnn": (10, (86.8, None, None)),  # on random thirds, and on Cora alone
 }
 

@@ -1,36 +1,42 @@
-"""Whole graphs, side by side on NCI1: python benchmarks/graphs_speed.py [--device cuda]"""
+"""Whole graphs, side by side on NCI1: python benchmarks/graphs_speed.py [WORD...]"""
 
-import argparse
-import time
-import warnings
+import zipfile
 from functools import partial
 
 import datasets
 import numpy as np
 import torch
-from torch_geometric import nn
-from torch_geometric.data import Data
-from torch_geometric.loader import DataLoader
+from side_by_side import QUIET, main, median_seconds, our_epoch
 
 import vicinal
 
 EPOCHS = 5
 
 
-def median_seconds(function, repeats=3):
-    times = []
-    for _ in range(1 + repeats):
-        started = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times[1:]))
+def tables():
+    """The edges, each node's graph, each node's label and each graph's class, counted from 0."""
+    with zipfile.ZipFile(datasets.DATA / "tu/NCI1.zip") as folder:
+        files = {name.rsplit("NCI1_")[-1]: folder.open(name) for name in folder.namelist()}
+        names = "A", "graph_indicator", "node_labels", "graph_labels"
+        return [(each := np.loadtxt(files[f"{name}.txt"], int, delimiter=",")) - each.min() for name in names]
+
+
+def graphs():
+    """Each one's edges, node labels and class."""
+    edges, owners, labels, classes = tables()
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    own = np.split(edges - starts[owners[edges]], np.flatnonzero(np.diff(owners[edges[:, 0]])) + 1)
+    return zip(own, np.split(labels, starts[1:]), classes, strict=True)
 
 
 class GIN(torch.nn.Module):
     """vicinal's "gin" recipe from PyG's layers."""
 
     def __init__(self, n_in, width=64):
+        from torch_geometric import nn
+
         super().__init__()
+        self.pool = nn.global_add_pool
         self.embed, self.head = torch.nn.Linear(n_in, width), nn.MLP([4 * width, 128, 2], norm=None, dropout=0.2)
         self.layers = torch.nn.ModuleList(nn.GINConv(nn.MLP([width] * 3, act=torch.nn.ReLU(True))) for _ in range(3))
         self.norms = torch.nn.ModuleList(torch.nn.BatchNorm1d(width) for _ in range(3))
@@ -39,74 +45,62 @@ class GIN(torch.nn.Module):
         states = [self.embed(x).relu_()]
         for layer, norm in zip(self.layers, self.norms, strict=True):
             states.append(norm(layer(states[-1], edges)).relu_())
-        return self.head(torch.cat([nn.global_add_pool(state, membership, n_graphs) for state in states], 1) / 30)
+        return self.head(torch.cat([self.pool(state, membership, n_graphs) for state in states], 1) / 30)
 
 
-def pyg_epoch(items, device, compiled):
-    model = GIN(items[0].x.shape[1]).to(device)
+def pyg_gin(variant):
+    from torch_geometric.data import Data
+    from torch_geometric.loader import DataLoader
+
+    one_hot = torch.eye(37)
+    items = [Data(one_hot[labels], torch.tensor(edges.T), y=torch.tensor([y])) for edges, labels, y in graphs()]
+    model = GIN(len(one_hot))
     optimiser, loader = torch.optim.Adam(model.parameters(), fused=True), DataLoader(items, 128, shuffle=True)
-    forward = torch.compile(model, dynamic=True) if compiled else model
+    forward = torch.compile(model, dynamic=True) if variant == "compiled" else model
 
     def epoch():
         for batch in loader:
-            batch = batch.to(device)
             optimiser.zero_grad()
-            loss = torch.nn.functional.cross_entropy(
-                forward(batch.x, batch.edge_index, batch.batch, len(batch)), batch.y
-            )
-            loss.backward()
+            outputs = forward(batch.x, batch.edge_index, batch.batch, len(batch))
+            torch.nn.functional.cross_entropy(outputs, batch.y).backward()
             optimiser.step()
-        return loss.item()
 
     return median_seconds(epoch, EPOCHS)
 
 
-def our_epoch(graphs, device):
-    model = vicinal.GraphClassifier(
-        model="gin", batch_size=128, epochs=1 + EPOCHS, patience=None, device=device, verbose=False
-    )
-    return np.median([epoch.seconds for epoch in model.fit(graphs, split=["train"] * len(graphs)).history_[1:]])
+def our_gin():
+    data = datasets.collection("NCI1")[0]
+    model = vicinal.GraphClassifier(model="gin", batch_size=128, epochs=1 + EPOCHS, **QUIET)
+    return our_epoch(model.fit(data, split=["train"] * len(data)))
 
 
-def grakel_features(parts, labels):
+def our_fields():
+    batch, x = datasets.collection("NCI1")[0].graph, torch.eye(37)[tables()[2]]
+    return median_seconds(partial(vicinal.receptive_fields, batch, x, width=30))
+
+
+def our_subtrees():
+    return median_seconds(partial(vicinal.wl_features, datasets.collection("NCI1")[0].graph, 5, tables()[2]))
+
+
+def grakel_subtrees(_):
     from grakel import Graph, VertexHistogram, WeisfeilerLehman
 
-    def described(part, own):
-        edges = {node: [] for node in range(part.n_nodes)}
-        for source, target in zip(*(end.tolist() for end in part.edges()), strict=True):
-            edges[source].append(target)
-        return Graph(edges, dict(enumerate(own.tolist())), graph_format="dictionary")
+    def described(edges, labels, _):
+        neighbours = {node: [] for node in range(len(labels))}
+        for source, target in edges.tolist():
+            neighbours[source].append(target)
+        return Graph(neighbours, dict(enumerate(labels.tolist())), graph_format="dictionary")
 
-    inputs = [described(*pair) for pair in zip(parts, labels, strict=True)]
+    inputs = [described(*each) for each in graphs()]
     return median_seconds(lambda: WeisfeilerLehman(n_iter=5, base_graph_kernel=VertexHistogram).fit(inputs))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
-    device = parser.parse_args().device
-    warnings.simplefilter("ignore")
-    graphs, _ = datasets.collection("NCI1")
-    batch, parts = graphs.graph, graphs.graph.unbatch()
-    labels = graphs.contents.nodes.nodes["node_label"].cast(str).cast(int).to_numpy()
-    x, classes = torch.eye(labels.max() + 1)[labels], graphs.columns["label"].cast(str).cast(int)
-    items = [
-        Data(own, torch.stack(part.edges()), y=torch.tensor([y]))
-        for part, own, y in zip(parts, x.split(batch.sizes.tolist()), classes, strict=True)
-    ]
-    ours, eager, compiled = our_epoch(graphs, device), pyg_epoch(items, device, False), pyg_epoch(items, device, True)
-    rows = [("GIN epoch", ours, eager, "PyG"), ("GIN epoch", ours, compiled, "PyG, compiled")]
-    if device == "cpu":
-        fields = median_seconds(partial(vicinal.receptive_fields, batch, x, width=30))
-        rows.append(("PATCHY-SAN's fields", fields, 10 * min(eager, compiled), "ten of PyG's GIN epochs"))
-        theirs = grakel_features(parts, np.split(labels, batch.starts[1:-1]))
-        rows.append(
-            ("WL features, 5 rounds", median_seconds(partial(vicinal.wl_features, batch, 5, labels)), theirs, "GraKeL")
-        )
-    print("| On NCI1 | vicinal | Peer |\n|---|---|---|")
-    for name, own, other, peer in rows:
-        print(f"| {name} | {1000 * own:,.0f} ms | {1000 * other:,.0f} ms (**{other / own:.1f}x**): {peer} |")
-
-
 if __name__ == "__main__":
-    main()
+    main(
+        {
+            "GIN epoch, NCI1": (our_gin, pyg_gin, ["default", "compiled"]),
+            "PATCHY-SAN's fields, NCI1": (our_fields, None, []),
+            "WL features, 5 rounds, NCI1": (our_subtrees, grakel_subtrees, ["GraKeL"]),
+        }
+    )

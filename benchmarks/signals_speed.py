@@ -1,33 +1,29 @@
 """An epoch of T-GCN and of ChebNet, beside the same models from PyG's layers: python benchmarks/signals_speed.py
 
-Each contender runs in its own process. PyG's epoch is its median step times the number of steps.
+PyG's epoch is its median step times the number of steps.
 """
-
-import subprocess
-import sys
-import warnings
 
 import numpy as np
 import scipy.sparse as sp
 import signals_data
 import torch
 import worker
+from side_by_side import QUIET, main, our_epoch, their_step
 
 import vicinal
 
-QUIET = {"baselines": False, "verbose": False, "device": "cpu", "patience": None}
 WINDOWS, IMAGES, HIDDEN = 32, 100, 64
 
 
-def our_tgcn(epochs):
-    model = vicinal.Forecaster(model="tgcn", horizon=3, window=12, batch_size=WINDOWS, epochs=epochs, **QUIET)
-    return model.fit(signals_data.los_loop())
+def our_tgcn():
+    model = vicinal.Forecaster(model="tgcn", horizon=3, window=12, batch_size=WINDOWS, epochs=3, **QUIET)
+    return our_epoch(model.fit(signals_data.los_loop()))
 
 
-def our_chebnet(epochs):
+def our_chebnet():
     images, digits = (each[:8000] for each in signals_data.mnist())
-    model = vicinal.SignalClassifier(model="cheb", batch_size=IMAGES, epochs=epochs, **QUIET)
-    return model.fit(vicinal.read_signals(images, grid="28x28"), digits, ["train"] * 8000)
+    model = vicinal.SignalClassifier(model="cheb", batch_size=IMAGES, epochs=3, **QUIET)
+    return our_epoch(model.fit(vicinal.read_signals(images, grid="28x28"), digits, ["train"] * 8000))
 
 
 def pyg_tgcn(variant):
@@ -54,7 +50,7 @@ def pyg_tgcn(variant):
             h = cell(x, h)
         return (head(h) - truth).abs().mean()
 
-    return torch.nn.ModuleList([first, second, head]), loss, 44
+    return 44 * their_step(torch.nn.ModuleList([first, second, head]), loss)
 
 
 def pyg_chebnet(variant):
@@ -82,40 +78,13 @@ def pyg_chebnet(variant):
         return nn.functional.cross_entropy(parts[-1](h.flatten(1)), digits)
 
     loss()  # fills the cache of normalisations
-    return parts, worker.compiled(loss, variant), 80
-
-
-def epoch(case, variant):
-    if variant == "vicinal":
-        return min(each.seconds for each in globals()[f"our_{case}"](2).history_[1:])
-    modules, loss, n_steps = globals()[f"pyg_{case}"](variant)
-    optimiser = torch.optim.Adam(modules.parameters(), fused=True)
-
-    def step():
-        optimiser.zero_grad()
-        loss().backward()
-        optimiser.step()
-
-    return n_steps * np.median(worker.timed(step, 20, "cpu")[1:])
-
-
-def measured(case, variant):
-    done = subprocess.run([sys.executable, __file__, case, variant], capture_output=True, text=True)
-    print(f"  {case} {variant}: {done.stdout.strip() or done.stderr[-300:]}", file=sys.stderr)
-    return (*map(float, done.stdout.split()), variant) if done.stdout else (np.inf, 0, variant)
+    return 80 * their_step(parts, worker.compiled(loss, variant))
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    if len(sys.argv) == 3:
-        sys.exit(print(epoch(*sys.argv[1:]), worker.peak_bytes() / 1e9))
-    print("| Epoch | vicinal | PyG at its best |\n|---|---|---|")
-    for case, variants in (("tgcn", ["CSR", "CSR, compiled"]), ("chebnet", ["prepared"])):
-        ours, theirs = (
-            measured(case, "vicinal"),
-            min(measured(case, each) for each in ["default", "compiled", *variants]),
-        )
-        print(
-            f"| {case} | {ours[0]:.2f} s, {ours[1]:.2f} GB | {theirs[0]:.2f} s (**{theirs[0] / ours[0]:.1f}x**), "
-            f"{theirs[1]:.2f} GB: {theirs[2]} |"
-        )
+    main(
+        {
+            "T-GCN epoch, Los-loop": (our_tgcn, pyg_tgcn, ["default", "compiled", "CSR", "CSR, compiled"]),
+            "ChebNet epoch, 8,000 images": (our_chebnet, pyg_chebnet, ["default", "compiled", "prepared"]),
+        }
+    )
