@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import vicinal
 from vicinal import InputError, read_graph, read_planetoid
 from vicinal.data import write_table
 
@@ -184,3 +186,14 @@ def test_planetoid_runs_no_code(write, tmp_path):
     with pytest.raises(InputError, match="asks to run"):
         read_planetoid(tmp_path, "x")
     assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize(
+    "read", [read_graph, partial(read_graph, bipartite=True), lambda path: vicinal.prepare(path.parent / "store", path)]
+)
+def test_a_second_header_row_is_no_edge(tmp_path, read):
+    (tmp_path / "e.csv").write_text("source,target\nuser id,item id\n1,2\n2,3\n3,4\n")
+    with pytest.raises(InputError, match=r"row 2: 'user id' and 'item id' look like a second header"):
+        read(tmp_path / "e.csv")
+    (tmp_path / "e.csv").write_text("source,target\nuser id,item id\n1,2\n2,3\n3,a\n")
+    assert read(tmp_path / "e.csv").graph.n_edges == 8

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from vicinal.data.cells import as_text, as_words
-from vicinal.data.linking import Linked, end_columns, id_column, id_keys, link, positions
+from vicinal.data.linking import Linked, check_first_row, end_columns, id_column, id_keys, link, positions
 from vicinal.data.rules import Rules
 from vicinal.data.table import Table, first, folded
 from vicinal.errors import InputError
@@ -26,7 +26,9 @@ def link_sides(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     keys, originals = [id_keys(edges, column) for column in ends], list(ends)
     named = [own + side for own, side in zip(keys, SIDES, strict=True)]
     rules = replace(rules, edge_source=ends[0].name, edge_target=ends[1].name)
-    if nodes is not None:
+    if nodes is None:
+        check_first_row(edges, rules)
+    else:
         ids = id_column(nodes, rules.id)
         side, nodes = _sides(nodes, id_keys(nodes, ids), keys, [column.name for column in ends])
         if (side < 0).any():
@@ -40,10 +42,8 @@ def link_sides(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     if len({each.dtype for each in originals}) > 1:
         originals = [as_text(each) for each in originals]
     known = pl.DataFrame({"key": pl.concat(named), "id": pl.concat(originals)}).unique("key", keep="last")
-    ids, is_target = (
-        known["id"].gather(positions(linked.ids, known["key"])),
-        linked.ids.str.ends_with(SIDES[1]).to_numpy(),
-    )
+    ids = known["id"].gather(positions(linked.ids, known["key"]))
+    is_target = linked.ids.str.ends_with(SIDES[1]).to_numpy()
     notes.append(f"{(~is_target).sum():,} sources and {is_target.sum():,} targets, with ids of their own")
     return replace(linked, ids=ids, is_target=is_target, notes=[*linked.notes, *notes])
 

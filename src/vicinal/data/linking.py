@@ -63,6 +63,7 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     if nodes is None:
         if not len(named):
             raise InputError(f"{edges.name} has no edges, and there is no node table")
+        check_first_row(edges, rules)
         keys = named.unique(maintain_order=True)
         ids = keys if source.dtype == pl.String or source.dtype != target.dtype else _typed(keys, source, target)
         nodes = Table(f"the graph of {edges.name}, which has no node table (--nodes),", pl.DataFrame())
@@ -103,6 +104,16 @@ def link(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
     )
     graph = Graph.from_edges(ends[0], ends[1], len(ids), weights, bool(rules.directed), merge=str(rules.merge))
     return Linked(graph, ids.alias("id"), nodes, edges, ends, rules, notes, weights)
+
+
+def check_first_row(edges: Table, rules: Rules) -> None:
+    """With no node table to look the ids up in, a second row of the header would pass for an edge."""
+    source, target = ends = end_columns(edges, rules)
+    if len(source) < 4 or any(end.dtype != pl.String or is_number((end[0] or "0").strip()) for end in ends):
+        return
+    if not any(as_text(end[1:]).cast(pl.Float64, strict=False).has_nulls() for end in ends):
+        problem = f"{source[0]!r} and {target[0]!r} look like a second header, as all other ids are numbers; remove it"
+        raise edges.error(0, problem)
 
 
 def check_last_row(table: Table, keys: pl.Series, has_edges: Callable[[], object]) -> None:

@@ -15,7 +15,7 @@ import polars as pl
 import torch
 
 from vicinal.data.cells import as_text
-from vicinal.data.linking import UNKNOWN_NODES, check_last_row, edge_header, node_header, unknown_id
+from vicinal.data.linking import UNKNOWN_NODES, check_first_row, check_last_row, edge_header, node_header, unknown_id
 from vicinal.data.pieces import table_pieces
 from vicinal.data.reading import check_named_columns
 from vicinal.data.rules import Rules, stated_rules
@@ -69,6 +69,8 @@ def write_store(folder: Path, edges: Any, nodes: Any, rules: Rules, memory: int)
             has_header = partial(edge_header, nodes=first_nodes)
             ends, first_edges, rules = stage_edges(table_pieces(edges, "edge", rules, has_header), rules, work)
             check_named_columns(rules, [first_nodes, first_edges])
+            if nodes is None:
+                check_first_row(first_edges, rules)
             with duckdb.connect(str(work / "joining.duckdb"), config=settings) as database:
                 joining = _Joining(database, keys, ends, rules, work)
                 n_nodes, notes = joining.number_nodes()
