@@ -31,18 +31,14 @@ def trees(model, data, target, split, metric):
     supervision = Request.of(data.node_table, data.graph.n_nodes, target, split).supervise(
         classification=is_class, seed=0, needs_validation=True
     )
-    objective, labels, parts, view = (
-        objective_for(supervision.targets),
-        supervision.labels,
-        supervision.split,
-        model.fitted_.view(data),
+    objective = objective_for(supervision.targets)
+    labels = supervision.labels
+    parts = supervision.split
+    view = model.fitted_.view(data)
+    x = Aggregates.fit(view.graph, view.x, parts.train, objective.as_numbers(labels[parts.train]), 0).of(
+        view.graph, view.x
     )
-    x, guesses = (
-        Aggregates.fit(view.graph, view.x, parts.train, objective.as_numbers(labels[parts.train]), 0).of(
-            view.graph, view.x
-        ),
-        [],
-    )
+    guesses = []
     for y, own in zip(labels.T, supervision.targets, strict=True):
         val = parts.val[np.isin(y[parts.val], y[parts.train])] if is_class else parts.val
         kind = HistGradientBoostingClassifier if is_class else HistGradientBoostingRegressor
@@ -55,10 +51,8 @@ def trees(model, data, target, split, metric):
 
 
 def row(name, n_seeds, effort):
-    metric, kind = (
-        METRICS.get(name, "accuracy"),
-        vicinal.NodeRegressor if "regression" in name else vicinal.NodeClassifier,
-    )
+    metric = METRICS.get(name, "accuracy")
+    kind = vicinal.NodeRegressor if "regression" in name else vicinal.NodeClassifier
     scores, seconds = [], 0
     for seed in range(n_seeds):
         task, started = SETS[name](seed), time.perf_counter()

@@ -26,10 +26,8 @@ def trees_on_morgan_counts(graphs, target):
 
     morgan = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=2048)
     x = np.array([morgan.GetCountFingerprintAsNumPy(molecule) for molecule in graphs.contents.molecules])
-    y, trees = (
-        graphs.columns[target].cast(float).to_numpy(),
-        HistGradientBoostingRegressor(max_iter=400, min_samples_leaf=5),
-    )
+    y = graphs.columns[target].cast(float).to_numpy()
+    trees = HistGradientBoostingRegressor(max_iter=400, min_samples_leaf=5)
     guess = cross_val_predict(trees, x[:, np.count_nonzero(x, 0) >= 5], y, cv=KFold(5, shuffle=True, random_state=0))
     return np.sqrt(np.mean((guess - y) ** 2))
 

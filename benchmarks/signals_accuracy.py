@@ -103,10 +103,8 @@ def images():
         ("cheb", shuffled),
         *((name, on_grid) for name in ("spectral", "monet", "mlp")),
     ):
-        started, model = (
-            time.perf_counter(),
-            vicinal.SignalClassifier(model=name, patience=None, baselines=False, verbose=False),
-        )
+        started = time.perf_counter()
+        model = vicinal.SignalClassifier(model=name, patience=None, baselines=False, verbose=False)
         accuracy = model.fit(data, digits, split).scores_["test"]["accuracy"]["value"]
         print(
             f"{name}, {'grid' if data is on_grid else 'shuffled'}: {accuracy:.2%} in "

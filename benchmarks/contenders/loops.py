@@ -9,10 +9,8 @@ import torch.nn.functional as F
 
 def sage_epoch(make_layer, call, batches, case, data):
     """As vicinal's "sage" recipe has it, with dropout before every layer."""
-    widths, labels = (
-        [data.features.shape[1], case["hidden"], case["hidden"], int(data.labels.max()) + 1],
-        torch.from_numpy(data.labels),
-    )
+    widths = [data.features.shape[1], case["hidden"], case["hidden"], int(data.labels.max()) + 1]
+    labels = torch.from_numpy(data.labels)
     layers = torch.nn.ModuleList(make_layer(*pair) for pair in pairwise(widths))
     optimiser = torch.optim.Adam(
         layers.parameters(), lr=0.005, weight_decay=5e-4, fused=torch.__version__ >= "2.4" or None

@@ -93,10 +93,8 @@ LAYERS = {
 
 def layers(name, widths, adjacency, variant, device, **keywords):
     n, tuned = adjacency.shape[0], variant != "default"
-    edges, weight = (
-        torch.from_numpy(np.array(adjacency.nonzero()[:: -1 if name == "sage-lstm" else 1], np.int64)).to(device),
-        None,
-    )
+    edges = torch.from_numpy(np.array(adjacency.nonzero()[:: -1 if name == "sage-lstm" else 1], np.int64)).to(device)
+    weight = None
     if tuned and name in ("gcn", "sgc", "appnp", "gcnii"):
         edges, weight = gcn_norm(edges, num_nodes=n)
     if tuned and name in ("gat", "gatv2"):

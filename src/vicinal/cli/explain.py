@@ -45,10 +45,8 @@ def explain(
         raise InputError(f"say what this {kind} is to explain, with --{flag}")
     refuse(asked | {"target": target if link else None}, f"does not apply to a {kind}")
     with applying(model):
-        data, keywords = (
-            read_for(estimator, reading, graphs=graphs, nodes=nodes, edges=edges),
-            {"target": target} if target else {},
-        )
+        data = read_for(estimator, reading, graphs=graphs, nodes=nodes, edges=edges)
+        keywords = {"target": target} if target else {}
         effects = estimator.explain(data, *(link or [subject]), top=top, plot=plot, **keywords)
     if as_json:
         print_json({"effects": effects.to_dicts()})

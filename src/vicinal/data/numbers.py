@@ -49,10 +49,8 @@ class NumberEncoder:
             origin[part], unit[part] = np.transpose([_skew_remedy(column) for column in values.T])
             values = _unskewed(values, origin[part], unit[part])
             gaps = n_gaps[dense[part]].any()
-            mean[part], scale[part] = (
-                (np.nanmean if gaps else np.mean)(values, 0),
-                (np.nanstd if gaps else np.std)(values, 0),
-            )
+            mean[part] = (np.nanmean if gaps else np.mean)(values, 0)
+            scale[part] = (np.nanstd if gaps else np.std)(values, 0)
         scale[~(scale > 0)] = 1
         return NumberEncoder(np.flatnonzero(in_block), dense, origin, unit, mean, scale, np.flatnonzero(n_gaps[dense]))
 

@@ -129,10 +129,8 @@ class PairFeatures:
         return features
 
     def of(self, source: np.ndarray, target: np.ndarray) -> Tensor:
-        sums, degrees = (
-            shared(self.matrix, source, target, three_steps=True),
-            np.array([self.degree[source], self.degree[target]]),
-        )
+        sums = shared(self.matrix, source, target, three_steps=True)
+        degrees = np.array([self.degree[source], self.degree[target]])
         low, high = degrees if self.ordered else np.sort(degrees, 0)
         common, paths = sums[:, COMMON], sums[:, THREE_STEPS].clip(0)
         fine, coarse, strong = (ops.pair_dot(each, each, source, target).numpy() for each in self.coordinates)

@@ -68,10 +68,8 @@ def _pieces_of(part: Any, role: str, rules: Rules, has_header: HeaderTest) -> It
 def _parquet_pieces(path: Path) -> Iterator[Table]:
     with naming_the_file(path):
         scan = pl.scan_parquet(path.resolve(), glob=False)
-        n_rows, step = (
-            scan.select(pl.len()).collect().item(),
-            max(PIECE_CELLS // max(to_frame(scan.head(1)).width, 4), 1),
-        )
+        n_rows = scan.select(pl.len()).collect().item()
+        step = max(PIECE_CELLS // max(to_frame(scan.head(1)).width, 4), 1)
         for start in range(0, max(n_rows, 1), step):
             frame = to_frame(scan.slice(start, step))
             yield Table(str(path), frame, np.arange(start, start + frame.height))

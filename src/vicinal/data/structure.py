@@ -94,10 +94,8 @@ class Communities:
 
     def encode(self, graph: Graph, ids: pl.Series) -> np.ndarray:
         """A new node takes the mean of its nearest known neighbours."""
-        now_at, undirected = (
-            Landmarks(self.ids, self.landmarks).places(graph, ids),
-            Graph.from_scipy(simple_matrix(graph)),
-        )
+        now_at = Landmarks(self.ids, self.landmarks).places(graph, ids)
+        undirected = Graph.from_scipy(simple_matrix(graph))
         if now_at is None:
             raise InputError(
                 "this model is tied to the graph it was trained on: it knows nodes by their communities there, and "

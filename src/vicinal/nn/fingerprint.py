@@ -39,11 +39,9 @@ class FingerprintConv(Convolution):
 
     @each_signal
     def forward(self, x: ops.Features, graph: Graph, edges: Tensor | None = None) -> Tensor:
-        edges, graph, x = (
-            check_edges(edges, graph, self.edge_features),
-            self.without_weights(graph),
-            ops.dense(x, self.weight),
-        )
+        edges = check_edges(edges, graph, self.edge_features)
+        graph = self.without_weights(graph)
+        x = ops.dense(x, self.weight)
         sorting, summing, sizes = _by_degree(graph, len(self.weight) - 1, self.self_weight is None)
         sums = ops.spmm(summing, x)
         if self.edge_features:

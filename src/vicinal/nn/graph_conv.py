@@ -50,10 +50,8 @@ class GraphConv(Convolution):
         self.self_weight = None if tied else glorot(in_features, out_features)
         self.bias = zeros(out_features) if bias else None
         if aggregate == "deep_sets":
-            self.inner, self.outer = (
-                MLP(in_features, out_features, out_features),
-                MLP(out_features, out_features, in_features),
-            )
+            self.inner = MLP(in_features, out_features, out_features)
+            self.outer = MLP(out_features, out_features, in_features)
 
     def forward(self, x: ops.Features, graph: Graph, key: Tensor | None = None) -> Tensor:
         own = ops.linear(

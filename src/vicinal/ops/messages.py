@@ -90,10 +90,8 @@ class _SumMessages(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, *rest), n_on_edges, needs = ctx.saved_tensors, ctx.n_on_edges, ctx.needs_input_grad[4:]
-        grad_x, totals = (
-            torch.zeros_like(x),
-            [torch.zeros_like(each) if need else None for each, need in zip(rest, needs, strict=True)],
-        )
+        grad_x = torch.zeros_like(x)
+        totals = [torch.zeros_like(each) if need else None for each, need in zip(rest, needs, strict=True)]
         with _rewound(ctx.states):
             for rows, entries, indptr, counting, sources in chunks(ctx.pattern, x):
                 ends = [dispatch.spmm(counting, sources, None, x, None, 1.0), _spread(x[rows], indptr, counting)]

@@ -51,10 +51,8 @@ def induced(graph: Graph, nodes: np.ndarray, allocate: Allocate = np.empty) -> B
     """The graph among some distinct, valid nodes, in time that depends only on their edges."""
     pattern, weights = graph.matrix.pattern, graph.matrix.values
     with numbering_of(graph.n_nodes, nodes) as numbering:
-        whole, starts = (
-            (pattern.indptr.numpy(), pattern.indices.numpy(), numbering.nodes),
-            np.zeros(len(nodes) + 1, np.int64),
-        )
+        whole = (pattern.indptr.numpy(), pattern.indices.numpy(), numbering.nodes)
+        starts = np.zeros(len(nodes) + 1, np.int64)
         _keep(*whole, numbering.table, starts, *np.empty((2, 0), np.int32))
         sources, entries = allocate(starts[-1], np.int32), allocate(starts[-1], np.int32)
         _keep(*whole, numbering.table, starts, sources, entries)

@@ -26,10 +26,8 @@ class NegativeSampler(Sampler[Tensor]):
         self.targets = np.arange(n_nodes) if targets is None else np.sort(as_distinct(targets, n_nodes, "targets"))
         place = np.full(n_nodes, -1)
         place[self.targets] = np.arange(len(self.targets))
-        rows, columns = (
-            np.concatenate([source, target, self.targets]),
-            place[np.concatenate([target, source, self.targets])],
-        )
+        rows = np.concatenate([source, target, self.targets])
+        columns = place[np.concatenate([target, source, self.targets])]
         barred = Graph.from_edges(columns[columns >= 0], rows[columns >= 0], len(self.targets), n_targets=n_nodes)
         self._indptr, self._barred = barred.matrix.pattern.indptr.numpy(), barred.matrix.pattern.indices.numpy()
         self.n_free = len(self.targets) - np.diff(self._indptr)

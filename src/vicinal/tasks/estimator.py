@@ -109,11 +109,9 @@ class Estimator(Keywords):
         check_choice("--precision", self.precision, _PRECISIONS)
         if not isinstance(self.checkpoint_every, Real) or not self.checkpoint_every >= 0:
             raise InputError(f"--checkpoint-every must be 0 or more seconds, not {self.checkpoint_every!r}")
-        path, team, identity = (
-            None if self.checkpoint is None else Path(self.checkpoint),
-            Team(self._works_in_teams),
-            "",
-        )
+        path = None if self.checkpoint is None else Path(self.checkpoint)
+        team = Team(self._works_in_teams)
+        identity = ""
         if path is not None:
             storage.check_writable(path)
         if path is not None or team.is_joined:

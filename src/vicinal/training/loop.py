@@ -220,10 +220,8 @@ class _Training:
 
     def _restore(self, snapshot: Snapshot) -> None:
         load_weights(self.network, snapshot.weights)
-        self.history, self.step_losses = (
-            _epochs(snapshot.history),
-            [*torch.tensor(snapshot.step_losses, device=self.device)],
-        )
+        self.history = _epochs(snapshot.history)
+        self.step_losses = [*torch.tensor(snapshot.step_losses, device=self.device)]
         self.best = {name: torch.tensor(value, device=self.device) for name, value in snapshot.best.items()}
         for tensor, value in zip(self.optimiser.state, snapshot.optimiser, strict=True):
             tensor.copy_(torch.tensor(value))

@@ -102,15 +102,11 @@ def _atoms_and_bonds(molecules: list[Any], rules: Rules) -> GraphData:
         for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())) if size else []:
             ends = start + bond.GetBeginAtomIdx(), start + bond.GetEndAtomIdx()
             bonds.append([*ends, *(int(read(bond)) for read in _BOND.values())])
-    atom_rows, bond_rows = (
-        np.array(atoms, int).reshape(-1, len(_ATOM)),
-        np.array(bonds, int).reshape(-1, 2 + len(_BOND)),
-    )
+    atom_rows = np.array(atoms, int).reshape(-1, len(_ATOM))
+    bond_rows = np.array(bonds, int).reshape(-1, 2 + len(_BOND))
     batch = GraphBatch.from_sizes(Graph.from_edges(bond_rows[:, 0], bond_rows[:, 1], len(atoms)), sizes)
-    nodes, edges = (
-        _categories("the atoms", list(_ATOM), atom_rows),
-        _categories("the bonds", list(_BOND), bond_rows[:, 2:]),
-    )
+    nodes = _categories("the atoms", list(_ATOM), atom_rows)
+    edges = _categories("the bonds", list(_BOND), bond_rows[:, 2:])
     reading = Rules(directed=False, ignore=rules.ignore)
     return GraphData.of(Linked(batch, pl.int_range(len(atoms), eager=True), nodes, edges, bond_rows.T[:2], reading, []))
 
@@ -125,10 +121,8 @@ DESCRIPTOR_NAMES += ["(surface areas)"] * (N_DESCRIPTORS - len(DESCRIPTOR_NAMES)
 
 def descriptors(molecules: list[Any]) -> np.ndarray:
     """Those of RDKit's that are quick: sizes, counts, log P, polar surface, shape indices and binned surface areas."""
-    properties, values = (
-        rdMolDescriptors.Properties(_PROPERTIES.split()),
-        np.full((len(molecules), N_DESCRIPTORS), np.nan),
-    )
+    properties = rdMolDescriptors.Properties(_PROPERTIES.split())
+    values = np.full((len(molecules), N_DESCRIPTORS), np.nan)
     with rdBase.BlockLogs():
         for row, molecule in zip(values, molecules, strict=True):
             if molecule is not None:

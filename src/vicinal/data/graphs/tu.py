@@ -127,9 +127,7 @@ def _check_whole(adjacency: Table, ends: np.ndarray, owner: np.ndarray) -> None:
             at, "the edge {}, {} is not listed the other way too. {}".format(*ends[:, at] + 1, advice)
         )
     sizes = np.bincount(owner)
-    is_bare, last = (
-        (sizes > 1) & (np.bincount(owner[ends[0]], minlength=len(sizes)) == 0),
-        owner[ends[0]].max(initial=-1),
-    )
+    is_bare = (sizes > 1) & (np.bincount(owner[ends[0]], minlength=len(sizes)) == 0)
+    last = owner[ends[0]].max(initial=-1)
     if is_bare[last + 1 :].any() and not is_bare[: last + 1].any():
         raise InputError(f"{adjacency.name} has no edges for graph {last + 2} or any after it. {advice}")

@@ -191,10 +191,8 @@ def _from_matrix(table: Table, sensors: list[str]) -> Graph:
     words = [column for column in columns if try_numbers(table, column)[0].count() == 0 and column.count()]
     if words or len(columns) == table.frame.height + 1:
         labels = next((each for each in words if _places(each, sensors)), (words or columns)[0])
-        columns, rows = (
-            [each for each in columns if not any(each is other for other in (labels, *words))],
-            _places(labels, sensors),
-        )
+        columns = [each for each in columns if not any(each is other for other in (labels, *words))]
+        rows = _places(labels, sensors)
         if rows is None and as_text(labels).to_list() != [str(at) for at in range(len(labels))]:
             absent = [name for name in sensors if not _places(labels, [name])]
             raise InputError(f"{table.name} has no row for {listing(absent)}")

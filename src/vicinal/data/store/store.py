@@ -184,10 +184,8 @@ def open_store(folder: PathLike, *, date_format: str | None = None, **columns: A
             SparseMatrix(Pattern.of(arrays["indptr"], arrays["indices"], n_nodes), weights, not rules.directed)
         )
         store = Store(folder, graph, rules, facts)
-        header, n_rows = (
-            store._table([(np.empty(0), store._scan.head(0).collect())]),
-            store._scan.select(pl.len()).collect().item(),
-        )
+        header = store._table([(np.empty(0), store._scan.head(0).collect())])
+        n_rows = store._scan.select(pl.len()).collect().item()
         if n_rows != n_nodes:
             raise ValueError(f"{layout.NODES} has {n_rows:,} rows for {n_nodes:,} nodes")
         store.summary()

@@ -28,13 +28,11 @@ def _tile(lanes: int) -> Callable[..., None]:
     def tile(column: int, args: Any) -> None:
         """``out[i] = add[i] + the sum over k of a[at + i * across + k * along] * b[k]``, for six rows i or fewer."""
         row, last, a, at, across, along, b, n_terms, add, add_stride, out, width = args
-        r1, r2, r3, r4, r5 = (
-            min(row + 1, last),
-            min(row + 2, last),
-            min(row + 3, last),
-            min(row + 4, last),
-            min(row + 5, last),
-        )
+        r1 = min(row + 1, last)
+        r2 = min(row + 2, last)
+        r3 = min(row + 3, last)
+        r4 = min(row + 4, last)
+        r5 = min(row + 5, last)
         s0, s1 = load(add, row * add_stride + column, lanes), load(add, r1 * add_stride + column, lanes)
         s2, s3 = load(add, r2 * add_stride + column, lanes), load(add, r3 * add_stride + column, lanes)
         s4, s5 = load(add, r4 * add_stride + column, lanes), load(add, r5 * add_stride + column, lanes)

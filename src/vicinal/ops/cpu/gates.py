@@ -60,10 +60,8 @@ def _state_at(row: int, column: int, gates: Any, joined: Any) -> int:
 def _reset_tile(lanes: int) -> Callable[..., None]:
     def tile(column: int, args: Any) -> None:
         row, gates, joined, out = args
-        at, r = (
-            _state_at(row, column, gates, joined),
-            _sigmoid(load(gates, row * gates.shape[1] + column, lanes), splat(_ONE, lanes)),
-        )
+        at = _state_at(row, column, gates, joined)
+        r = _sigmoid(load(gates, row * gates.shape[1] + column, lanes), splat(_ONE, lanes))
         store(out, at, multiply(r, load(joined, at, lanes)))
 
     return tile
@@ -88,10 +86,8 @@ def _blend_tile(lanes: int) -> Callable[..., None]:
         row, gates, candidate, joined, out = args
         width, one = out.shape[1], splat(_ONE, lanes)
         u = _sigmoid(load(gates, (2 * row + 1) * width + column, lanes), one)
-        c, h = (
-            _tanh(load(candidate, row * width + column, lanes), one),
-            load(joined, _state_at(row, column, gates, joined), lanes),
-        )
+        c = _tanh(load(candidate, row * width + column, lanes), one)
+        h = load(joined, _state_at(row, column, gates, joined), lanes)
         store(out, row * width + column, simd.multiply_add(u, subtract(h, c), c))
 
     return tile

@@ -49,10 +49,8 @@ def _moments_tile(lanes: int) -> Callable[..., None]:
         total = squares = n_rows = simd.splat(np.float32(0), lanes)
         for row in range(first, stop):
             count = simd.splat(counts[row], lanes)
-            total, n_rows = (
-                simd.multiply_add(count, simd.load(x, row * width + column, lanes), total),
-                simd.add(n_rows, count),
-            )
+            total = simd.multiply_add(count, simd.load(x, row * width + column, lanes), total)
+            n_rows = simd.add(n_rows, count)
         mean = simd.divide(total, n_rows)
         for row in range(first, stop):
             centred = simd.subtract(simd.load(x, row * width + column, lanes), mean)

@@ -65,10 +65,8 @@ def _worker(context: Any, module: Any, job_type: Any, kinds: Any) -> Any:
     """What each thread runs: it takes the next range, until there is none."""
     worker = ir.Function(module, ir.FunctionType(ir.VoidType(), [job_type]), module.get_unique_name("worker"))
     worker.linkage = "internal"
-    builder, (take, work, done) = (
-        ir.IRBuilder(worker.append_basic_block()),
-        (worker.append_basic_block() for _ in range(3)),
-    )
+    builder = ir.IRBuilder(worker.append_basic_block())
+    take, work, done = (worker.append_basic_block() for _ in range(3))
     _, address, bounds, n_ranges, args = cgutils.unpack_tuple(builder, builder.load(worker.args[0]))
     builder.branch(take)
 

@@ -86,10 +86,8 @@ class Fitter:
                 over_batches(best.result, self.prepared(best.recipe), split.val),
             )
             sharpen(best.result.head, factor)
-        listed, ridge = (
-            race.listed(problem.objective.sign(problem.metric)),
-            self._ridge(best.recipe, problem, split.train),
-        )
+        listed = race.listed(problem.objective.sign(problem.metric))
+        ridge = self._ridge(best.recipe, problem, split.train)
         trained = Trained(best.recipe, best.result, best.run, ridge, _KERNEL_SHARES[0], factor, listed)
         if trained.ridge is None or not len(split.val):
             return trained

@@ -107,10 +107,8 @@ class NodeFitter:
         first = self._alone(encoders[0], edges, name, announce)
         if len(encoders) == 1 or current_session().has_stopped:
             return first
-        free, judge = (
-            self._alone(encoders[1], edges, name, id),
-            problem.objective.judge(problem.metric, problem.labels[split.val], "cpu"),
-        )
+        free = self._alone(encoders[1], edges, name, id)
+        judge = problem.objective.judge(problem.metric, problem.labels[split.val], "cpu")
         with_tie, without = (judge(each.outputs(split.val)) for each in (first, free))
         lead = with_tie.merit - without.merit
         return (

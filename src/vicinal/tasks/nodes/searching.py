@@ -94,10 +94,8 @@ class NodeSearch:
     def _work(self, recipe: Recipe, epochs: int) -> float:
         """Counted, not timed, so that a seed repeats. A dense multiply-add costs a quarter of a sparse one."""
         graph, x = self.seen.graph, self.seen.x
-        width, inputs = (
-            recipe.hidden * recipe.options.get("heads", 1),
-            x.numel() / 4 if isinstance(x, Tensor) else x.pattern.n_entries,
-        )
+        width = recipe.hidden * recipe.options.get("heads", 1)
+        inputs = x.numel() / 4 if isinstance(x, Tensor) else x.pattern.n_entries
         in_layers = recipe.layers * (graph.n_edges + graph.n_nodes * (16 + width / 4))
         return width * (inputs + in_layers) * epochs * len(self.splits) * (2 if recipe.consistency else 1)
 

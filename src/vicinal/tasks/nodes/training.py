@@ -141,10 +141,8 @@ class NodeProblem:
             outputs = Replayed(outputs_for(network, view.to(self.device), rows))
             judge = self.objective.judge(self.metric, self.labels[rows], self.device)
             return lambda: judge(outputs())
-        team, rows = (
-            current_session().team,
-            np.random.default_rng(self.seed).permutation(rows)[:_MOST_SAMPLED_VALIDATION],
-        )
+        team = current_session().team
+        rows = np.random.default_rng(self.seed).permutation(rows)[:_MOST_SAMPLED_VALIDATION]
         judge = self.objective.judge(self.metric, self.labels[rows], self.device)
         shares = [team.share(part) for part in np.array_split(np.arange(len(rows)), -(-len(rows) // plan.batch_size))]
         plan = replace(plan, fanouts=(None,) * len(plan.fanouts)) if plan.sampler == "layers" else plan

@@ -68,10 +68,8 @@ class _Fitter:
         nodes, edges, own = widths = [view.x.shape[1], view.edge_width, 0 if features is None else features.shape[1]]
         validate = None
         if len(val_rows):
-            outputs, judge = (
-                self.outputs(sights, val_rows),
-                self.objective.judge(self.metric, self.labels[val_rows], "cpu"),
-            )
+            outputs = self.outputs(sights, val_rows)
+            judge = self.objective.judge(self.metric, self.labels[val_rows], "cpu")
             validate = lambda network: judge(outputs(network))  # noqa: E731
 
         def build() -> PairNetwork:

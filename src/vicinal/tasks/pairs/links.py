@@ -234,10 +234,8 @@ def _lesson(data: GraphData, links: np.ndarray, scene: Scene, sampler: NegativeS
         # A link is two entries of the adjacency matrix, and a self-link one.
         loops = selves[random.random(len(selves)) < len(examples) / links.shape[1] / 2]
         other, n_links = sampler.sample(start, key + 1).numpy(), len(examples) + len(loops)
-        source, target = (
-            np.concatenate([own[0], loops, start[other >= 0]]),
-            np.concatenate([own[1], loops, other[other >= 0]]),
-        )
+        source = np.concatenate([own[0], loops, start[other >= 0]])
+        target = np.concatenate([own[1], loops, other[other >= 0]])
 
         def loss(logits: torch.Tensor) -> torch.Tensor:
             linked, unlinked = logits.float().split([n_links, len(logits) - n_links])

@@ -66,10 +66,8 @@ class PairProblem:
             network = build().to(self.device)
             plan = Plan.choose(recipe, lessons[0].view, network.encoder, n_examples, self.budget, None)
             announce(plan)
-            recipe, size = (
-                plan.adapted(recipe, n_examples // len(lessons), set(self.stated)),
-                plan.batch_size or (_MOST_FOR_DOT if network.mlp is None else _MOST_FOR_MLP),
-            )
+            recipe = plan.adapted(recipe, n_examples // len(lessons), set(self.stated))
+            size = plan.batch_size or (_MOST_FOR_DOT if network.mlp is None else _MOST_FOR_MLP)
 
             @cache
             def runner(at: int) -> Batcher | View:
