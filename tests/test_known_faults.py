@@ -5,6 +5,7 @@ import scipy.sparse as sp
 import torch
 from examples import close, path, star
 
+import vicinal
 from vicinal import Graph, GraphBatch, InputError, nn, ops, read_graph
 
 X = torch.tensor([[1.0], [2], [4]])
@@ -67,3 +68,31 @@ def test_pooling_keeps_a_last_graph_without_nodes():
 def test_an_unnormalised_chebyshev_layer_is_the_same_beside_a_star():
     layer = nn.ChebConv(1, 2, laplacian="combinatorial")
     close(layer(torch.cat([X, torch.ones(10, 1)]), GraphBatch.of([path(), star(9)]))[:3], layer(X, path()))
+
+
+@pytest.mark.parametrize("odd", [[1, [1, 2]], [[1], [1, 2]], [object(), 1], [{"a": 1}, {"a": 2}], [b"\xff", b"1"]])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda edges, nodes: vicinal.read_graph(edges, weight="odd"),
+        lambda edges, nodes: vicinal.read_graph(edges, nodes, id="odd"),
+        lambda edges, nodes: vicinal.NodeClassifier().fit(vicinal.read_graph(edges, nodes), "y"),
+        lambda edges, nodes: vicinal.NodeClassifier().fit(vicinal.read_graph(edges, nodes), "odd"),
+        lambda edges, nodes: vicinal.NodeRegressor().fit(vicinal.read_graph(edges, nodes), "odd"),
+        lambda edges, nodes: vicinal.NodeClassifier().fit(vicinal.read_graph(edges, nodes), "y", "odd"),
+        lambda edges, nodes: vicinal.NodeClassifier().fit(vicinal.read_graph(edges, nodes, text="odd"), "y"),
+        lambda edges, nodes: vicinal.NodeClassifier().fit(vicinal.read_graph(edges, nodes, date="odd"), "y"),
+        lambda edges, nodes: vicinal.LinkPredictor().fit(vicinal.read_graph(edges), time="odd"),
+        lambda edges, nodes: vicinal.filter_columns(vicinal.read_graph(edges, nodes), columns=["odd"]),
+        lambda edges, nodes: vicinal.Forecaster().fit(vicinal.read_signals(nodes, time="odd")),
+    ],
+)
+def test_a_column_of_objects_is_named_in_any_role(odd, use):
+    edges = {"source": list(range(40)), "target": [*range(1, 40), 0], "odd": odd * 20}
+    with pytest.raises(vicinal.InputError, match="'odd'"):
+        use(edges, {"id": list(range(40)), "y": ["a", "b"] * 20, "odd": odd * 20})
+
+
+def test_text_that_was_stored_as_bytes_is_text():
+    data = read_graph({"source": [b"a", b"b"], "target": [b"b", b"c"]}, {"id": [b"c", b"b", b"a"]})
+    assert (data.ids.to_list(), data.row_ends.tolist()) == (["c", "b", "a"], [[2, 1], [1, 0]])

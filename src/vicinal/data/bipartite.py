@@ -51,7 +51,7 @@ def link_sides(edges: Table, nodes: Table | None, rules: Rules) -> Linked:
 def _sides(nodes: Table, ids: pl.Series, ends: list[pl.Series], names: list[str]) -> tuple[np.ndarray, Table]:
     """0 for a source, 1 for a target and -1 if nothing tells; and the table without a column that said so."""
     if name := nodes.find("side"):
-        words = as_words(nodes.columns[name]).str.replace_all(r"\s+", "_")
+        words = as_words(nodes.column(name)).str.replace_all(r"\s+", "_")
         spellings = [
             [side, folded(own), folded(own).removesuffix("_id")]
             for side, own in zip(("source", "target"), names, strict=True)

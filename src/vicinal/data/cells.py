@@ -53,7 +53,7 @@ def try_numbers(table: Table, column: pl.Series) -> tuple[pl.Series, pl.Series |
     """The column as float64, null where missing, with booleans as 0 and 1; and which cells are no number, if any."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         return column.cast(pl.Float64), None
-    column = column.cast(pl.String)
+    column = table.plain(column).cast(pl.String)
     if table.decimal != ",":
         numbers = column.cast(pl.Float64, strict=False)
         if numbers.null_count() == column.null_count():

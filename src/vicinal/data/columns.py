@@ -42,7 +42,7 @@ class ColumnEncoder:
         numeric, dates, vocabularies = {}, {}, []
         kinds: dict[str, list[str]] = defaultdict(list)
         for name in names:
-            column = table.columns[name]
+            column = table.column(name)
             kind, values = (stated[name], None) if name in stated else kind_of(table, column, keep=name in keep)
             values = try_numbers(table, column)[0].to_numpy() if stated.get(name) == "number" else values
             if values is not None:
@@ -122,8 +122,6 @@ def _stacked(columns: list[np.ndarray], table: Table) -> np.ndarray:
 
 def kind_of(table: Table, column: pl.Series, *, keep: bool = False) -> tuple[str, np.ndarray | None]:
     """What a column holds, with its values if they are numbers."""
-    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-        raise InputError(f"{table.name}: column {column.name!r} has type {column.dtype}; leave it out with --ignore")
     if column.dtype in (pl.Date, pl.Datetime):
         return "date", None
     numbers, wrong = try_numbers(table, column)

@@ -17,7 +17,7 @@ def ids_and_columns(ids: Any, columns: Any, count: int, role: str) -> tuple[pl.S
     """The ids are by default the ``id`` column, or else 0, 1, 2..."""
     table = Table(f"the {role} table", pl.DataFrame() if columns is None else to_frame(columns))
     if ids is None and (name := table.find("id")):
-        ids, table = table.columns[name], table.without(name)
+        ids, table = table.column(name), table.without(name)
     ids = to_series("id", np.arange(count) if ids is None else ids)
     for name, n_rows in ((table.name, table.frame.height if table.columns else count), ("ids", len(ids))):
         if n_rows != count:

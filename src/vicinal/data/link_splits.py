@@ -70,7 +70,7 @@ def _hold_out(of_pair: np.ndarray, pairs: np.ndarray, shares: tuple[float, float
 
 
 def _moments(table: Table, name: str, data: GraphData) -> np.ndarray:
-    column = table.columns[name]
+    column = table.column(name)
     numbers, wrong = (None, True) if column.dtype.is_temporal() else try_numbers(table, column)
     if numbers is None or wrong is not None:
         numbers = to_dates(table, column, data.rules.date_format)[0].dt.epoch("ms")

@@ -8,7 +8,7 @@ import polars as pl
 
 from vicinal.data.cells import as_text, is_number, to_numbers
 from vicinal.data.rules import Rules
-from vicinal.data.table import Table, first, folded
+from vicinal.data.table import Table, first, folded, is_plain
 from vicinal.errors import InputError, check_choice
 from vicinal.graph import Graph
 
@@ -142,10 +142,8 @@ def _are_row_numbers(named: pl.Series, nodes: Table) -> bool:
     rows = named.cast(pl.Int64, strict=False)
     if rows.has_nulls() or rows.min() != 0 or (rows >= nodes.frame.height).any():
         return False
-    for column in nodes.frame:
-        whole = (
-            column.clear() if column.dtype.is_nested() else as_text(column).cast(pl.Int64, strict=False).drop_nulls()
-        )
+    for column in filter(is_plain, nodes.frame):
+        whole = as_text(column).cast(pl.Int64, strict=False).drop_nulls()
         if whole.n_unique() > nodes.frame.height / 2 and rows.is_in(whole.implode()).mean() > 0.5:  # type: ignore[operator]
             return False
     return True
@@ -190,9 +188,7 @@ def edge_weights(edges: Table, column: pl.Series, source: pl.Series, target: pl.
 
 def id_keys(table: Table, column: pl.Series) -> pl.Series:
     """Ids are matched as text, so that 7 in a frame is the "7" of a file."""
-    if column.dtype.is_nested() or column.dtype == pl.Object:
-        raise InputError(f"{table.name}: column {column.name!r} of type {column.dtype} cannot hold ids")
-    keys = as_text(column)
+    keys = as_text(table.plain(column))
     if (at := first(keys.is_null())) is not None:
         raise table.error(at, "the id is empty", column.name)
     return keys

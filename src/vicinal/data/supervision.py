@@ -11,7 +11,7 @@ import polars as pl
 from vicinal.data.folds import grouped_split
 from vicinal.data.sources import to_frame, to_series
 from vicinal.data.splits import Split, class_strata, number_strata, unknown_names
-from vicinal.data.table import Table
+from vicinal.data.table import Table, is_plain
 from vicinal.data.targets import (
     ClassTarget,
     Target,
@@ -205,7 +205,7 @@ class Request:
 
 def _copies(target: pl.Series, table: Table) -> list[str]:
     """The columns that say the same as the target wherever it has a label."""
-    if target.dtype.is_nested() or target.dtype == pl.Object:
+    if not is_plain(target):
         return []
     keys = class_keys(table, target)
     rows = keys.is_not_null().arg_true()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -41,7 +42,19 @@ class Table:
         if found is None:
             hint = suggestion(name, self.columns) or f" It has {listing(self.columns) or 'none'}."
             raise InputError(f"{self.name} has no column {name!r}{role}.{hint}")
-        return self.columns[found]
+        return self.plain(self.columns[found])
+
+    def plain(self, column: pl.Series) -> pl.Series:
+        """The column, if each of its cells is one value. Some programs write Parquet's text as bytes."""
+        if column.dtype == pl.Binary:
+            with suppress(pl.exceptions.ComputeError):
+                return column.cast(pl.String)
+        if not is_plain(column):
+            raise InputError(
+                f"{self.name}: column {column.name!r} has type {column.dtype}, not numbers, text or dates; "
+                "convert it, or leave it out with --ignore"
+            )
+        return column
 
     def without(self, *names: str) -> Table:
         return replace(self, frame=self.frame.drop(names))
@@ -62,6 +75,10 @@ class Table:
 
     def error(self, index: int, problem: str, column: str | None = None) -> InputError:
         return InputError(f"{self.name}, {self.row(index)}{f', column {column!r}' if column else ''}: {problem}")
+
+
+def is_plain(column: pl.Series) -> bool:
+    return not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary))
 
 
 def folded(name: str) -> str:

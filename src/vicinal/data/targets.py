@@ -54,9 +54,7 @@ Target: TypeAlias = ClassTarget | NumberTarget
 
 def class_keys(table: Table, column: pl.Series) -> pl.Series:
     """Equal for two spellings of one class, such as 1 and 1.0 or Yes and yes; null where there is no label."""
-    if column.dtype.is_nested() or column.dtype == pl.Object:
-        raise InputError(f"{table.name}: column {column.name!r} of type {column.dtype} cannot be a target")
-    text = as_text(column).str.normalize("NFC")
+    text = as_text(table.plain(column)).str.normalize("NFC")
     lower = text.str.to_lowercase()
     is_missing = lower.is_in(MISSING).fill_null(True)
     # Beside EU and APAC, NA is a region.

@@ -57,9 +57,9 @@ def parse(smiles: str | None) -> Any:
 
 
 def read_molecules(table: Table, column: pl.Series, rules: Rules) -> GraphSet:
-    if not len(column) or column.dtype.is_nested() or column.dtype == pl.Object:
+    if not len(column):
         raise InputError(f"{table.name}: column {column.name!r} holds no SMILES")
-    smiles = as_text(column).to_list()
+    smiles = as_text(table.plain(column)).to_list()
     molecules = [parse(each) for each in smiles]
     failed = [at for at, molecule in enumerate(molecules) if molecule is None]
     notes = [

@@ -48,7 +48,7 @@ class SignalData:
         found = named or [column.name for column in wordy if looks_like_dates(column)]
         if len(found) > 1 and not named:
             raise InputError(f"{table.name} has dates in {listing(found)}; name the time column with --time")
-        return table.columns[found[0]] if found else None
+        return table.column(found[0]) if found else None
 
     def sensors(self, reserved: Sequence[str]) -> tuple[list[str], list[str]]:
         """The columns of numbers, but for the reserved and the ignored ones; and lines on the others."""
