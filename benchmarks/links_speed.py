@@ -1,8 +1,9 @@
 """Links, edge labels and embeddings beside PyG, and recommending: python benchmarks/links_speed.py [WORD...]"""
 
+import multiprocessing
+import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 import datasets
 import numpy as np
@@ -112,10 +113,16 @@ def seconds(function):
     return time.perf_counter() - started
 
 
+def save_trained(name, path):
+    vicinal.LinkPredictor(model=name, val_share=0, test_share=0, epochs=1, **QUIET).fit(graph_data("large")).save(path)
+
+
 def our_top(name):
+    """Another process trains, as the memory that training has freed would still count against this one."""
+    with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(save_trained, (name, f"{folder}/model"))
+        model = vicinal.load(f"{folder}/model", device="cpu")
     data = graph_data("large")
-    model = vicinal.LinkPredictor(model=name, val_share=0, test_share=0, epochs=1, **QUIET).fit(data)
-    Path("/proc/self/clear_refs").write_text("5")  # the peak so far is training's
     return seconds(lambda: model.predict(data, top=10))
 
 
