@@ -96,3 +96,8 @@ def test_a_column_of_objects_is_named_in_any_role(odd, use):
 def test_text_that_was_stored_as_bytes_is_text():
     data = read_graph({"source": [b"a", b"b"], "target": [b"b", b"c"]}, {"id": [b"c", b"b", b"a"]})
     assert (data.ids.to_list(), data.row_ends.tolist()) == (["c", "b", "a"], [[2, 1], [1, 0]])
+
+
+def test_ids_that_were_stored_as_bytes_are_not_taken_for_row_numbers():
+    data = read_graph({"source": [0, 1], "target": [1, 2]}, {"key": [b"2", b"1", b"0"]})
+    assert data.row_ends.tolist() == [[2, 1], [1, 0]]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import unicodedata
 import zlib
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -45,16 +44,13 @@ class Table:
         return self.plain(self.columns[found])
 
     def plain(self, column: pl.Series) -> pl.Series:
-        """The column, if each of its cells is one value. Some programs write Parquet's text as bytes."""
-        if column.dtype == pl.Binary:
-            with suppress(pl.exceptions.ComputeError):
-                return column.cast(pl.String)
+        """The column, if each of its cells is one value."""
         if not is_plain(column):
             raise InputError(
                 f"{self.name}: column {column.name!r} has type {column.dtype}, not numbers, text or dates; "
                 "convert it, or leave it out with --ignore"
             )
-        return column
+        return column.cast(pl.String) if column.dtype == pl.Binary else column
 
     def without(self, *names: str) -> Table:
         return replace(self, frame=self.frame.drop(names))
@@ -78,7 +74,13 @@ class Table:
 
 
 def is_plain(column: pl.Series) -> bool:
-    return not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary))
+    """Bytes count if they are text, as some programs write Parquet's."""
+    if column.dtype == pl.Binary:
+        try:
+            column.cast(pl.String)
+        except pl.exceptions.ComputeError:
+            return False
+    return not (column.dtype.is_nested() or column.dtype == pl.Object)
 
 
 def folded(name: str) -> str:
