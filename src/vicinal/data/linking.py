@@ -111,7 +111,8 @@ def check_first_row(edges: Table, rules: Rules) -> None:
     source, target = ends = end_columns(edges, rules)
     if len(source) < 4 or any(end.dtype != pl.String or is_number((end[0] or "0").strip()) for end in ends):
         return
-    if not any(as_text(end[1:]).cast(pl.Float64, strict=False).has_nulls() for end in ends):
+    below = (end[1:stop] for stop in (2, None) for end in ends)  # one row settles it for most ids of text
+    if not any(as_text(ids).cast(pl.Float64, strict=False).has_nulls() for ids in below):
         problem = f"{source[0]!r} and {target[0]!r} look like a second header, as all other ids are numbers; remove it"
         raise edges.error(0, problem)
 

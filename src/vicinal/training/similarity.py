@@ -15,6 +15,7 @@ from vicinal.graph.colouring import count_colours, mixed, row_names, wl_colours
 from vicinal.graph.pattern import ranges
 from vicinal.models import Packed
 from vicinal.storage import storable
+from vicinal.training.view import as_matrix
 
 ROUNDS = 5
 _MOST_VALUES = 64  # a column with more is a measurement, not a label
@@ -26,7 +27,7 @@ def label_columns(x: ops.Features | None) -> np.ndarray:
     """The columns that take only a few values."""
     if x is None:
         return np.empty(0, np.int64)
-    entries = (sp.csr_array(x.numpy()) if isinstance(x, Tensor) else x.to_scipy()).tocoo()
+    entries = sp.coo_array(as_matrix(x))
     distinct = np.unique(entries.col.astype(np.int64) << 32 | entries.data.astype(np.float32).view(np.uint32))
     n_values = np.bincount(distinct >> 32, minlength=x.shape[1])
     return np.flatnonzero(n_values < min(_MOST_VALUES, max(x.shape[0] // 4, 3)))
@@ -90,7 +91,7 @@ class Profiles:
     def of(graphs: Packed, node_labels: np.ndarray, edge_labels: np.ndarray, *, unary: bool) -> Profiles:
         """Colours start from the given columns of the features, or without any from the degrees."""
         x, batch = graphs.x, graphs.graph
-        matrix = x.numpy() if isinstance(x, Tensor) else x.to_scipy()
+        matrix = as_matrix(x)
         labels = row_names(matrix[:, node_labels]) if len(node_labels) else None
         along = row_names(graphs.edges.numpy()[:, edge_labels]) if graphs.edges is not None else None
         rounds = [Counts.of(*count_colours(batch, each[None])) for each in wl_colours(batch, ROUNDS, labels, along)]
